@@ -1,0 +1,46 @@
+/*
+ * The directory of rotated files: the open window's recording, the publishing of finished windows
+ * on a thread of its own, and retention. Safe to call from any thread.
+ */
+#pragma once
+
+#include <glib.h>
+
+#include "recording/writer.h"
+
+struct store;
+
+struct store_settings {
+    uint64_t retain_bytes; /* 0: 5% of the filesystem, at most 10 GiB */
+    uint64_t retain_ns;
+    bool compress;
+};
+
+/* Creates and locks the directory, and publishes in the background what a crash left in it. */
+struct store *store_open(const char *dir, const struct store_settings *settings, GError **error);
+/* Waits until every ended window is published. */
+void store_close(struct store *store);
+void store_configure(struct store *store, const struct store_settings *settings);
+
+/*
+ * One window is open at a time, and its writer belongs to the thread that began it. Never fails: if
+ * the file cannot be made, the writer's flushes do.
+ */
+struct rec_writer *store_begin_window(struct store *store, const struct rec_header *header);
+/* rec_writer_flush() on the open window; a failure becomes the store's problem. */
+bool store_flush(struct store *store, uint64_t until_ns, const struct health *health);
+/* Frees the writer and queues the window, as last flushed, to be published. Does not wait. */
+void store_end_window(struct store *store);
+
+/* The windows, open one included, that overlap a wall-clock range: their numbers (uint64_t). */
+GArray *store_find_windows(struct store *store, int64_t since_ns, int64_t until_ns);
+/* A read-only descriptor of a window's recording, or a negative errno (-ENOENT once retired). */
+int store_open_window(struct store *store, uint64_t number);
+
+struct store_status {
+    uint64_t windows, bytes, retain_bytes;
+    int64_t oldest_ns; /* wall clock; 0 if there is no window */
+    uint64_t unpublished;
+    char *problem; /* why writing or publishing fails now, or NULL; the caller frees it */
+};
+struct store_status store_status(struct store *store);

@@ -1,0 +1,16 @@
+/* What a cgroup's path, and the node's own files, say about who runs in it. */
+#pragma once
+
+/* Each is NULL where it does not apply or is unknown. */
+struct cgroup_labels {
+    char *unit; /* the innermost service or scope that is not a container's own */
+    char *container_id;
+    char *container_name;
+    char *pod_uid;
+    char *pod_name;
+    char *pod_namespace;
+};
+
+/* root is the directory that holds the node's var/ and run/: "/" outside tests. */
+void cgroup_labels_read(const char *root, const char *cgroup_path, struct cgroup_labels *labels);
+void cgroup_labels_clear(struct cgroup_labels *labels);

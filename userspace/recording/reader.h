@@ -1,0 +1,49 @@
+/* Reads a recording, finished or not, up to its last whole mark. Trusts nothing in it. */
+#pragma once
+
+#include <glib.h>
+
+#include "recording/model.h"
+
+typedef struct recording recording_t;
+
+/*
+ * Borrows fd until recording_free(). name is for messages. Reads only the header and the marks, so
+ * it is a cheap way to learn what a file covers.
+ */
+struct recording *recording_open(int fd, const char *name, GError **error);
+void recording_free(struct recording *recording);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(recording_t, recording_free)
+
+const struct rec_header *recording_header(const struct recording *recording);
+uint64_t recording_end_ns(const struct recording *recording);
+const struct health *recording_health(const struct recording *recording);
+/* Why a part of the file was left unread; NULL if none was. */
+const char *recording_damage(const struct recording *recording);
+
+/* What a NULL member would get is skipped without being decoded. */
+struct rec_visitor {
+    void (*sample)(void *context, const struct rec_sample *sample);
+    void (*activity)(void *context, const struct rec_activity *activity);
+    void (*wait)(void *context, const struct rec_wait *wait);
+    void (*cpu_activity)(void *context, const struct rec_cpu_activity *activity);
+    void (*gap)(void *context, const struct rec_gap *gap);
+    void (*remark)(void *context, const struct rec_remark *remark);
+};
+
+/* Loads all definitions (stacks only if samples are wanted), then visits the rest. */
+void recording_visit(struct recording *recording, const struct rec_visitor *visitor, void *context);
+
+/*
+ * The definitions, during and after a visit; a pointer is valid until recording_free(). Every
+ * number that the reader hands out is in range, and a stack's caller has a lower number than the
+ * stack. Cgroup 0 has all members NULL.
+ */
+uint32_t recording_thread_count(const struct recording *recording);
+uint32_t recording_location_count(const struct recording *recording);
+uint32_t recording_stack_count(const struct recording *recording);
+const struct rec_cgroup *recording_cgroup(const struct recording *recording, uint32_t number);
+const struct rec_thread *recording_thread(const struct recording *recording, uint32_t number);
+const struct rec_module *recording_module(const struct recording *recording, uint32_t number);
+const struct rec_location *recording_location(const struct recording *recording, uint32_t number);
+const struct rec_stack *recording_stack(const struct recording *recording, uint32_t number);

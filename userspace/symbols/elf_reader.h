@@ -1,0 +1,64 @@
+/*
+ * Names and unwind rules of untrusted ELF files, read by a sandboxed child process.
+ * Calls block, up to a time limit, and must all come from one thread. Code is addressed by its
+ * offset in the file.
+ */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "symbols/source_frame.h"
+#include "unwind_rule.h"
+
+struct elf_reader;
+struct elf_file;
+
+/* The child is this same program, so main() starts with this call. In the child it never returns.
+ */
+void elf_reader_serve_if_child(int argc, char **argv);
+
+/* The child sheds its caches to keep its private memory within memory_bytes. */
+struct elf_reader *elf_reader_new(uint64_t memory_bytes);
+void elf_reader_free(struct elf_reader *reader);
+
+struct elf_reader_usage {
+    pid_t child; /* 0 while there is none */
+    uint64_t restarts;
+};
+struct elf_reader_usage elf_reader_usage(const struct elf_reader *reader);
+
+/*
+ * Takes fd, also on failure. path is the file's name under root_fd, the root directory of a process
+ * that maps it (borrowed; -1 if gone); the two serve to find separate debug files.
+ */
+struct elf_file *elf_file_open(struct elf_reader *reader, int fd, int root_fd, const char *path,
+                               GError **error);
+/* Afterwards neither process holds the file. */
+void elf_file_close(struct elf_file *file);
+
+/* In hexadecimal; empty if the file has none. */
+const char *elf_file_build_id(const struct elf_file *file);
+
+/*
+ * A file that crashed or hung the child fails every later call at once, with the same cause.
+ * Other files carry on in a new child.
+ */
+
+/* Sets rows (struct unwind_row) to the rules of the page at page_offset: sorted, the first at 0. */
+bool elf_file_rules(struct elf_file *file, uint64_t page_offset, GArray *rows, GError **error);
+
+struct elf_name {
+    /* Where the function starts; the offset asked for if that is unknown. */
+    uint64_t function_offset;
+    /* Outermost first, the others inlined into it; none if no symbol covers the offset. */
+    const struct source_frame *frames;
+    uint32_t frame_count;
+};
+typedef void elf_name_fn(void *context, size_t index, const struct elf_name *name);
+
+/* Calls found once for each of the offsets, in order. A name is valid during that call. */
+bool elf_file_names(struct elf_file *file, const uint64_t *offsets, size_t count,
+                    elf_name_fn *found, void *context, GError **error);
