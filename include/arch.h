@@ -14,6 +14,8 @@ enum {
     ARCH_FRAME_CFA = 16,
     ARCH_FRAME_RETURN = -8,
     ARCH_FRAME_FP = -16,
+    /* Below the stack pointer, yet still in use. */
+    ARCH_RED_ZONE = 128,
 };
 
 #else
