@@ -19,6 +19,7 @@ SKELETONS := $(patsubst %.bpf.c,$(BUILD)/%.skel.h,$(wildcard bpf/*.bpf.c))
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
 UNIT_SUPPORT := $(call objects,$(filter-out tests/unit/test_%,$(wildcard tests/unit/*.c)))
 
+.DEFAULT_GOAL := all
 .PHONY: all unit clean
 .SECONDARY:
 .DELETE_ON_ERROR:
@@ -48,6 +49,10 @@ $(BUILD)/bpf/%.skel.h: $(BUILD)/bpf/%.bpf.o
 
 $(BUILD)/tests/unit/test_%: $(BUILD)/tests/unit/test_%.o $(UNIT_SUPPORT) $(BUILD)/libprofd.a
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LDLIBS) -lcmocka
+
+-include tests/fixtures/*.mk
+
+$(UNIT_TESTS): | $(FIXTURES)
 
 unit: $(UNIT_TESTS)
 	set -e; for test in $^; do $$test; done
