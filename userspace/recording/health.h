@@ -43,6 +43,10 @@ struct health {
     uint64_t count[HEALTH_COUNTER_COUNT];
 };
 
+const char *health_name(enum health_counter counter);
+/* HEALTH_COUNTER_COUNT if there is no such counter. */
+enum health_counter health_counter_named(const char *name);
+
 void health_add(struct health *sum, const struct health *more);
 uint64_t health_samples_lost(const struct health *health);
 uint64_t health_sched_lost(const struct health *health);

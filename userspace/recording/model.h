@@ -12,6 +12,17 @@
 #include "recording/health.h"
 #include "symbols/source_frame.h"
 
+/* The writer cuts strings and frames to these; to a reader, anything past a limit is damage. */
+enum {
+    REC_STRING_MAX = 16384, /* bytes */
+    REC_FRAMES_MAX = 256,   /* in a location */
+    REC_DEPTH_MAX = 4096,   /* locations in a stack */
+    REC_HOLDERS_MAX = 1024, /* in a wait */
+    REC_CPUS_MAX = 65536,
+};
+/* Bounds times, durations and clock offsets, so that adding two cannot overflow an int64_t. */
+#define REC_NS_MAX ((UINT64_C(1) << 62) - 1)
+
 struct rec_cpu {
     uint32_t cpu, core, package, node;
 };
@@ -57,8 +68,7 @@ struct rec_module {
 
 struct rec_location {
     uint32_t module;
-    /* In a native file: of the instruction, and of its function (the same where that is unknown).
-     */
+    /* In a native file: of the instruction, and of its function (the same if that is unknown). */
     uint64_t offset, function_offset;
     /* Outermost first, the others inlined into it; none if the code has no name. */
     const struct source_frame *frames;

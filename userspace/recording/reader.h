@@ -18,10 +18,19 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(recording_t, recording_free)
 const struct rec_header *recording_header(const struct recording *recording);
 uint64_t recording_end_ns(const struct recording *recording);
 const struct health *recording_health(const struct recording *recording);
-/* Why a part of the file was left unread; NULL if none was. */
+/*
+ * Why a part of the file was left unread, in a line that names it; NULL if none was. A visit can
+ * find damage that opening did not.
+ */
 const char *recording_damage(const struct recording *recording);
 
-/* What a NULL member would get is skipped without being decoded. */
+/*
+ * Finishes a recording that has no writer any more, through a writable fd: cuts off what follows
+ * the last whole mark and notes the length, so that opening is cheap and truncation shows.
+ */
+bool recording_seal(struct recording *recording, GError **error);
+
+/* What a NULL member would get is skipped without being decoded. Records last for the call. */
 struct rec_visitor {
     void (*sample)(void *context, const struct rec_sample *sample);
     void (*activity)(void *context, const struct rec_activity *activity);
@@ -37,7 +46,7 @@ void recording_visit(struct recording *recording, const struct rec_visitor *visi
 /*
  * The definitions, during and after a visit; a pointer is valid until recording_free(). Every
  * number that the reader hands out is in range, and a stack's caller has a lower number than the
- * stack. Cgroup 0 has all members NULL.
+ * stack. Cgroup 0 and module 0 have all members NULL.
  */
 uint32_t recording_thread_count(const struct recording *recording);
 uint32_t recording_location_count(const struct recording *recording);

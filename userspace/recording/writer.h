@@ -10,6 +10,8 @@ struct rec_writer;
 /* Borrows fd. With fd -1 every flush fails. */
 struct rec_writer *rec_writer_new(int fd, const struct rec_header *header);
 void rec_writer_free(struct rec_writer *writer);
+/* Gives a writer that was made with fd -1 its file, which must be empty. */
+void rec_writer_attach(struct rec_writer *writer, int fd);
 
 /* Each returns the number of an equal definition, which it adds if there is none yet. */
 uint32_t rec_writer_cgroup(struct rec_writer *writer, const struct rec_cgroup *cgroup);

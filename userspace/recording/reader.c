@@ -1,0 +1,327 @@
+#include "recording/reader.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "recording/events.h"
+
+enum {
+    COUNTERS_MAX = 4096
+};
+
+struct recording {
+    int fd;
+    char *name, *damage;
+    struct rec_header header;
+    struct rec_cpu *cpus;
+    /* For each count in a mark, its counter; HEALTH_COUNTER_COUNT if this release has none. */
+    enum health_counter *counters;
+    uint32_t counter_count;
+    uint64_t body;     /* the offset of the chunk after the header */
+    struct seal whole; /* the part that is read: up to the last intact mark */
+    uint64_t end_ns;
+    struct health health;
+    GByteArray *buffer;
+    GArray *chunks; /* those of the whole part, once a visit has listed them */
+    struct definitions definitions;
+    enum chunk_type unloaded; /* the first kind of definition that no visit has needed */
+};
+
+/* Keeps the first damage, since more of it tends to follow from that. */
+G_GNUC_PRINTF(2, 3) static void note_damage(struct recording *recording, const char *format, ...)
+{
+    if (recording->damage)
+        return;
+    va_list arguments;
+    va_start(arguments, format);
+    recording->damage = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+}
+
+static void note_corrupt(struct recording *recording, uint64_t offset)
+{
+    note_damage(recording, "%s is corrupt at byte %" PRIu64 "; only its intact parts were read",
+                recording->name, offset);
+}
+
+static int64_t get_clock_offset(struct cursor *in)
+{
+    uint64_t raised = within(in, get_signed(in) + REC_NS_MAX, 0, 2 * REC_NS_MAX);
+    return (int64_t)(raised - REC_NS_MAX);
+}
+
+static bool decode_header(struct recording *recording, struct cursor in)
+{
+    struct rec_header *header = &recording->header;
+    GStringChunk *strings = recording->definitions.strings;
+    header->host = get_string(&in, strings);
+    header->boot_id = get_string(&in, strings);
+    header->kernel = get_string(&in, strings);
+    header->architecture = get_string(&in, strings);
+    header->start_ns = get_ns(&in);
+    header->realtime_offset_ns = get_clock_offset(&in);
+    header->boottime_offset_ns = get_clock_offset(&in);
+    header->hz = get_within(&in, 1, UINT32_MAX);
+    header->sched = get_number(&in) & 1;
+    header->cpu_count = get_count(&in, REC_CPUS_MAX);
+    header->cpus = recording->cpus = g_new(struct rec_cpu, header->cpu_count);
+    for (uint32_t i = 0; i < header->cpu_count; i++) {
+        recording->cpus[i].cpu = get_cpu(&in);
+        recording->cpus[i].core = get_u32(&in);
+        recording->cpus[i].package = get_u32(&in);
+        recording->cpus[i].node = get_u32(&in);
+    }
+    recording->counter_count = get_count(&in, COUNTERS_MAX);
+    recording->counters = g_new(enum health_counter, recording->counter_count);
+    for (uint32_t i = 0; i < recording->counter_count; i++)
+        recording->counters[i] = health_counter_named(get_string(&in, strings));
+    return !in.bad;
+}
+
+static struct cursor load(struct recording *recording, const struct chunk *chunk)
+{
+    return chunk_load(recording->fd, chunk, recording->buffer);
+}
+
+static bool read_header(struct recording *recording, uint64_t size, GError **error)
+{
+    struct chunk chunk;
+    enum chunk_state state = chunk_at(recording->fd, PREAMBLE_BYTES, size, &chunk);
+    if (state == CHUNK_CUT_OFF)
+        return fail(error, EBADMSG, "%s is truncated: it ends inside its header", recording->name);
+    if (state == CHUNK_CORRUPT || chunk.type != CHUNK_HEADER ||
+        !decode_header(recording, load(recording, &chunk)))
+        return fail(error, EBADMSG, "%s is corrupt: its header is damaged", recording->name);
+    recording->body = recording->whole.length = chunk.end;
+    recording->end_ns = recording->header.start_ns;
+    return true;
+}
+
+/* Extends the whole part to this chunk, if it is an intact mark. */
+static bool take_mark(struct recording *recording, const struct chunk *chunk)
+{
+    if (chunk->type != CHUNK_MARK)
+        return false;
+    struct cursor in = load(recording, chunk);
+    uint64_t since_ns = within(&in, get_ns(&in), recording->end_ns, REC_NS_MAX);
+    uint64_t until_ns = within(&in, get_ns(&in), since_ns, REC_NS_MAX);
+    struct health health = {0};
+    for (uint32_t i = 0; i < recording->counter_count; i++) {
+        uint64_t count = get_number(&in);
+        if (recording->counters[i] < HEALTH_COUNTER_COUNT)
+            health.count[recording->counters[i]] = count;
+    }
+    if (in.bad)
+        return false;
+    recording->whole = (struct seal){.length = chunk->end, .last_mark = chunk->offset};
+    recording->end_ns = until_ns;
+    recording->health = health;
+    return true;
+}
+
+/* Reads the chunk at *offset, or the next one if it is corrupt, and moves past it. */
+static bool next_chunk(struct recording *recording, uint64_t *offset, uint64_t limit,
+                       struct chunk *chunk)
+{
+    enum chunk_state state;
+    while ((state = chunk_at(recording->fd, *offset, limit, chunk)) == CHUNK_CORRUPT) {
+        note_corrupt(recording, *offset);
+        *offset = chunk_search(recording->fd, *offset, limit);
+    }
+    if (state == CHUNK_WHOLE)
+        *offset = chunk->end;
+    return state == CHUNK_WHOLE;
+}
+
+static void search_last_mark(struct recording *recording, uint64_t limit)
+{
+    struct chunk chunk;
+    for (uint64_t offset = recording->body; next_chunk(recording, &offset, limit, &chunk);)
+        if (chunk.type == CHUNK_MARK && !take_mark(recording, &chunk))
+            note_corrupt(recording, chunk.offset);
+}
+
+static void follow_seal(struct recording *recording, struct seal seal, uint64_t size)
+{
+    if (size < seal.length)
+        note_damage(recording,
+                    "%s is truncated to %" PRIu64 " of its %" PRIu64
+                    " bytes; only its start was read",
+                    recording->name, size, seal.length);
+    if (size > seal.length)
+        note_damage(recording, "%s has %" PRIu64 " bytes after its end, which were not read",
+                    recording->name, size - seal.length);
+
+    struct chunk chunk;
+    uint64_t limit = MIN(size, seal.length);
+    if (chunk_at(recording->fd, seal.last_mark, limit, &chunk) == CHUNK_WHOLE &&
+        chunk.end == seal.length && take_mark(recording, &chunk))
+        return;
+    note_corrupt(recording, seal.last_mark);
+    search_last_mark(recording, limit);
+}
+
+struct recording *recording_open(int fd, const char *name, GError **error)
+{
+    struct seal seal;
+    if (!preamble_read(fd, name, &seal, error))
+        return NULL;
+    /* The size comes second: a file that grew and was sealed meanwhile would seem truncated. */
+    struct stat file;
+    if (fstat(fd, &file) < 0) {
+        fail(error, errno, "cannot read %s: %s", name, g_strerror(errno));
+        return NULL;
+    }
+
+    g_autoptr(recording_t) recording = g_new0(struct recording, 1);
+    recording->fd = fd;
+    recording->name = g_strdup(name);
+    recording->buffer = g_byte_array_new();
+    recording->unloaded = CHUNK_STRINGS;
+    definitions_init(&recording->definitions);
+    if (!read_header(recording, file.st_size, error))
+        return NULL;
+    if (seal.length)
+        follow_seal(recording, seal, file.st_size);
+    else
+        search_last_mark(recording, file.st_size);
+    return g_steal_pointer(&recording);
+}
+
+void recording_free(struct recording *recording)
+{
+    if (!recording)
+        return;
+    definitions_clear(&recording->definitions);
+    g_clear_pointer(&recording->chunks, g_array_unref);
+    g_byte_array_unref(recording->buffer);
+    g_free(recording->counters);
+    g_free(recording->cpus);
+    g_free(recording->damage);
+    g_free(recording->name);
+    g_free(recording);
+}
+
+bool recording_seal(struct recording *recording, GError **error)
+{
+    if (!recording->whole.last_mark)
+        return fail(error, ENODATA, "cannot finish %s: it has no whole flush", recording->name);
+    g_autoptr(GString) preamble = g_string_new(NULL);
+    preamble_append(preamble, recording->whole);
+    if (ftruncate(recording->fd, (off_t)recording->whole.length) < 0 ||
+        !write_at(recording->fd, preamble, 0))
+        return fail(error, errno, "cannot finish %s: %s", recording->name, g_strerror(errno));
+    return true;
+}
+
+static void list_chunks(struct recording *recording)
+{
+    recording->chunks = g_array_new(false, false, sizeof(struct chunk));
+    struct chunk chunk;
+    uint64_t offset = recording->body;
+    while (next_chunk(recording, &offset, recording->whole.length, &chunk))
+        g_array_append_val(recording->chunks, chunk);
+    if (offset != recording->whole.length)
+        note_corrupt(recording, offset);
+}
+
+static void load_definitions(struct recording *recording, enum chunk_type type)
+{
+    for (unsigned i = 0; i < recording->chunks->len; i++) {
+        const struct chunk *chunk = &g_array_index(recording->chunks, struct chunk, i);
+        if (chunk->type != type ||
+            definitions_load(&recording->definitions, type, load(recording, chunk)))
+            continue;
+        if (definitions_are_full(&recording->definitions))
+            note_damage(recording,
+                        "%s has more than %d MiB of names and stacks; the rest were not read",
+                        recording->name, DEFINITIONS_MIB_MAX);
+        note_corrupt(recording, chunk->offset);
+        return;
+    }
+}
+
+void recording_visit(struct recording *recording, const struct rec_visitor *visitor, void *context)
+{
+    if (!recording->chunks)
+        list_chunks(recording);
+    enum chunk_type last_needed = visitor->sample ? CHUNK_STACKS : CHUNK_LOCATIONS;
+    while (recording->unloaded <= last_needed)
+        load_definitions(recording, recording->unloaded++);
+
+    for (unsigned i = 0; i < recording->chunks->len; i++) {
+        const struct chunk *chunk = &g_array_index(recording->chunks, struct chunk, i);
+        if (events_are_wanted(visitor, chunk->type) &&
+            !events_visit(&recording->definitions, chunk->type, load(recording, chunk), visitor,
+                          context))
+            note_corrupt(recording, chunk->offset);
+    }
+}
+
+const struct rec_header *recording_header(const struct recording *recording)
+{
+    return &recording->header;
+}
+
+uint64_t recording_end_ns(const struct recording *recording)
+{
+    return recording->end_ns;
+}
+
+const struct health *recording_health(const struct recording *recording)
+{
+    return &recording->health;
+}
+
+const char *recording_damage(const struct recording *recording)
+{
+    return recording->damage;
+}
+
+uint32_t recording_thread_count(const struct recording *recording)
+{
+    return definitions_count(&recording->definitions, CHUNK_THREADS);
+}
+
+uint32_t recording_location_count(const struct recording *recording)
+{
+    return definitions_count(&recording->definitions, CHUNK_LOCATIONS);
+}
+
+uint32_t recording_stack_count(const struct recording *recording)
+{
+    return definitions_count(&recording->definitions, CHUNK_STACKS);
+}
+
+static const GArray *table_of(const struct recording *recording, enum chunk_type type)
+{
+    return definitions_of(&recording->definitions, type);
+}
+
+const struct rec_cgroup *recording_cgroup(const struct recording *recording, uint32_t number)
+{
+    return &g_array_index(table_of(recording, CHUNK_CGROUPS), struct rec_cgroup, number);
+}
+
+const struct rec_thread *recording_thread(const struct recording *recording, uint32_t number)
+{
+    return &g_array_index(table_of(recording, CHUNK_THREADS), struct rec_thread, number);
+}
+
+const struct rec_module *recording_module(const struct recording *recording, uint32_t number)
+{
+    return &g_array_index(table_of(recording, CHUNK_MODULES), struct rec_module, number);
+}
+
+const struct rec_location *recording_location(const struct recording *recording, uint32_t number)
+{
+    return &g_array_index(table_of(recording, CHUNK_LOCATIONS), struct rec_location, number);
+}
+
+const struct rec_stack *recording_stack(const struct recording *recording, uint32_t number)
+{
+    return &g_array_index(table_of(recording, CHUNK_STACKS), struct rec_stack, number);
+}
