@@ -21,7 +21,7 @@ struct config {
     bool compress;
     uint64_t memory_bytes;
     uint64_t stack_map_entries;
-    /* Paths from the cgroup root, with a leading slash and no trailing one; never NULL. */
+    /* Paths with a leading slash and no trailing one (the root is "/"); never NULL. */
     GPtrArray *include_cgroups, *exclude_cgroups;
     bool sched;
 };
@@ -37,6 +37,8 @@ enum config_action {
 /* Leaves argv as it is, so that a reload can pass it again. */
 struct config *config_load(char *const *argv, enum config_action *action, GError **error);
 void config_free(struct config *config);
+typedef struct config config_t;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(config_t, config_free)
 
 char *config_help(void);
 /* Every key with its value, as a configuration file would have it. */
