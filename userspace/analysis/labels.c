@@ -1,0 +1,65 @@
+#include "analysis/labels.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+enum {
+    SHORT_ID_LENGTH = 12 /* as docker ps shows it */
+};
+
+const char *label_name(const char *name)
+{
+    return name && *name ? name : "[unknown]";
+}
+
+static char *qualified(const char *scope, const char *name)
+{
+    return scope ? g_strconcat(scope, "/", name, NULL) : g_strdup(name);
+}
+
+char *label_container(const struct rec_cgroup *cgroup)
+{
+    if (cgroup->container_name)
+        return qualified(cgroup->pod_name, cgroup->container_name);
+    return g_strndup(cgroup->container_id, SHORT_ID_LENGTH);
+}
+
+char *label_pod(const struct rec_cgroup *cgroup)
+{
+    return cgroup->pod_name ? qualified(cgroup->pod_namespace, cgroup->pod_name)
+                            : g_strdup(cgroup->pod_uid);
+}
+
+static void label_unnamed(const struct rec_module *module, uint64_t offset, GString *label)
+{
+    if (module->code == REC_KERNEL) {
+        g_string_assign(label, "[kernel]");
+    } else if (module->code != REC_NATIVE) {
+        g_string_assign(label, "[jit]");
+    } else if (module->path && *module->path) {
+        const char *slash = strrchr(module->path, '/');
+        g_string_printf(label, "[%s+0x%" PRIx64 "]", slash ? slash + 1 : module->path, offset);
+    } else {
+        g_string_assign(label, "[unknown]");
+    }
+}
+
+void label_frame(const struct recording *recording, const struct rec_location *location,
+                 uint32_t frame, bool mark_inlined, GString *label)
+{
+    static const struct rec_module no_module = {.code = REC_NATIVE};
+    const struct rec_module *module =
+        location->module ? recording_module(recording, location->module) : &no_module;
+    const char *function = frame < location->frame_count ? location->frames[frame].function : NULL;
+    if (function && *function)
+        g_string_assign(label, function);
+    else
+        label_unnamed(module, location->function_offset, label);
+
+    if (frame > 0 && mark_inlined)
+        g_string_append(label, "_[i]");
+    else if (module->code == REC_KERNEL)
+        g_string_append(label, "_[k]");
+    else if (module->code != REC_NATIVE)
+        g_string_append(label, "_[j]");
+}

@@ -1,0 +1,21 @@
+/* What reports call the things in a recording. The results are still arbitrary bytes. */
+#pragma once
+
+#include <glib.h>
+
+#include "recording/reader.h"
+
+/* Of a process or thread: the name, or "[unknown]" if there is none. */
+const char *label_name(const char *name);
+
+/* "POD/NAME", the name, or the short id; NULL outside containers. The caller frees it. */
+char *label_container(const struct rec_cgroup *cgroup);
+/* "NAMESPACE/NAME", the name, or the uid; NULL outside pods. The caller frees it. */
+char *label_pod(const struct rec_cgroup *cgroup);
+
+/*
+ * Sets label to a location's frame, with the mark of its kind of code. A location without frames
+ * has a frame 0 all the same.
+ */
+void label_frame(const struct recording *recording, const struct rec_location *location,
+                 uint32_t frame, bool mark_inlined, GString *label);

@@ -1,0 +1,262 @@
+#include "analysis/profile.h"
+
+#include <stdlib.h>
+
+#include "analysis/labels.h"
+#include "base/clock.h"
+#include "base/order.h"
+
+struct profile {
+    struct profile_shape shape;
+    struct call_tree *tree;
+    struct task_table *tasks; /* when grouping by thread or process */
+    GHashTable *tasks_by_name;
+    uint64_t total_ns, period_ns;
+};
+
+/* A recorded stack, and the node of the tree that it stands on. */
+struct placed_stack {
+    uint32_t base, stack;
+};
+
+/* Samples are first summed by recorded stack, so that names are handled once and not per sample. */
+struct tally {
+    struct profile *profile;
+    const struct view *view;
+    GArray *bases; /* 1 + the base, by 2 * thread + truncated */
+    struct intern *stacks;
+    GArray *weights; /* by the numbers of stacks */
+};
+
+/* Turns a recording's stacks into nodes. */
+struct translator {
+    struct profile *profile;
+    const struct recording *recording;
+    uint32_t *first_name; /* by location: where its names start in names, or 0 */
+    GArray *names;        /* each location's end with 0 */
+    struct {
+        uint32_t base, node;
+    } * latest; /* by stack */
+    GArray *path;
+    GString *label;
+};
+
+struct profile *profile_new(const struct profile_shape *shape)
+{
+    struct profile *profile = g_new0(struct profile, 1);
+    profile->shape = *shape;
+    profile->tree = call_tree_new();
+    if (shape->grouping == GROUP_THREAD || shape->grouping == GROUP_PROCESS)
+        profile->tasks =
+            task_table_new(shape->grouping == GROUP_THREAD ? TASK_THREAD : TASK_PROCESS);
+    profile->tasks_by_name = g_hash_table_new(NULL, NULL);
+    profile->period_ns = 1;
+    return profile;
+}
+
+void profile_free(struct profile *profile)
+{
+    if (!profile)
+        return;
+    call_tree_free(profile->tree);
+    task_table_free(profile->tasks);
+    g_hash_table_unref(profile->tasks_by_name);
+    g_free(profile);
+}
+
+const struct call_tree *profile_tree(const struct profile *profile)
+{
+    return profile->tree;
+}
+
+uint64_t profile_total_ns(const struct profile *profile)
+{
+    return profile->total_ns;
+}
+
+uint64_t profile_period_ns(const struct profile *profile)
+{
+    return profile->period_ns;
+}
+
+const struct task *profile_task(const struct profile *profile, uint32_t name)
+{
+    return g_hash_table_lookup(profile->tasks_by_name, GUINT_TO_POINTER(name));
+}
+
+static uint32_t name_of(struct profile *profile, const char *bytes, bool may_be_leaf)
+{
+    g_autofree char *text = profile->shape.spell(bytes, may_be_leaf);
+    return call_tree_name(profile->tree, text);
+}
+
+static uint32_t push(struct profile *profile, uint32_t parent, const char *label)
+{
+    return call_tree_child(profile->tree, parent, name_of(profile, label, false));
+}
+
+static char *task_label(const char *prefix, const struct task *task)
+{
+    return task->namesakes ? g_strdup_printf("%s-%u#%u", prefix, task->tid, task->namesakes + 1)
+                           : g_strdup_printf("%s-%u", prefix, task->tid);
+}
+
+static char *group_label(enum grouping grouping, const struct rec_thread *thread,
+                         const struct rec_cgroup *cgroup, const struct task *task)
+{
+    if (task)
+        return task_label(grouping == GROUP_THREAD ? label_name(thread->name) : "pid", task);
+    switch (grouping) {
+    case GROUP_UNIT:
+        return g_strdup(cgroup->unit ?: "[no unit]");
+    case GROUP_CONTAINER:
+        return label_container(cgroup) ?: g_strdup("[no container]");
+    case GROUP_POD:
+        return label_pod(cgroup) ?: g_strdup("[no pod]");
+    case GROUP_SERVICE:
+        return label_container(cgroup) ?: g_strdup(cgroup->unit);
+    default:
+        return NULL;
+    }
+}
+
+static uint32_t make_base(struct tally *tally, uint32_t number, bool truncated,
+                          const struct task *task)
+{
+    struct profile *profile = tally->profile;
+    const struct rec_thread *thread = recording_thread(tally->view->recording, number);
+    const struct rec_cgroup *cgroup = recording_cgroup(tally->view->recording, thread->cgroup);
+    g_autofree char *group = group_label(profile->shape.grouping, thread, cgroup, task);
+    uint32_t node = 0;
+    if (group) {
+        uint32_t name = name_of(profile, label_name(group), false);
+        node = call_tree_child(profile->tree, node, name);
+        if (task)
+            g_hash_table_insert(profile->tasks_by_name, GUINT_TO_POINTER(name), (void *)task);
+    }
+    if (profile->shape.functions_only)
+        return node;
+    node = push(profile, node, label_name(thread->process_name));
+    return truncated ? push(profile, node, "[truncated]") : node;
+}
+
+static void count_sample(void *context, const struct rec_sample *sample)
+{
+    struct tally *tally = context;
+    if (!view_has_time(tally->view, sample->time_ns) ||
+        !view_has_thread(tally->view, sample->thread))
+        return;
+    struct task_table *tasks = tally->profile->tasks;
+    const struct task *task = tasks ? task_table_see(tasks, sample->thread, sample->time_ns) : NULL;
+
+    bool truncated = sample->truncated && sample->stack;
+    uint32_t slot = 2 * sample->thread + truncated;
+    if (slot >= tally->bases->len)
+        g_array_set_size(tally->bases, slot + 1);
+    uint32_t *base = &g_array_index(tally->bases, uint32_t, slot);
+    if (!*base)
+        *base = 1 + make_base(tally, sample->thread, truncated, task);
+
+    uint32_t number = intern_add(tally->stacks, &(struct placed_stack){*base - 1, sample->stack});
+    if (number >= tally->weights->len)
+        g_array_set_size(tally->weights, 2 * number);
+    g_array_index(tally->weights, uint64_t, number) += sample->weight_ns;
+    tally->profile->total_ns += sample->weight_ns;
+}
+
+static const uint32_t *names_of_location(struct translator *translator, uint32_t number)
+{
+    static const struct rec_location nowhere;
+    if (!translator->first_name[number]) {
+        translator->first_name[number] = translator->names->len;
+        const struct rec_location *location =
+            number ? recording_location(translator->recording, number) : &nowhere;
+        for (uint32_t frame = 0; frame < MAX(location->frame_count, 1); frame++) {
+            label_frame(translator->recording, location, frame,
+                        !translator->profile->shape.functions_only, translator->label);
+            uint32_t name = name_of(translator->profile, translator->label->str, true);
+            g_array_append_val(translator->names, name);
+        }
+        g_array_set_size(translator->names, translator->names->len + 1);
+    }
+    return &g_array_index(translator->names, uint32_t, translator->first_name[number]);
+}
+
+static uint32_t node_of(struct translator *translator, const struct placed_stack *placed)
+{
+    if (!placed->stack)
+        return push(translator->profile, placed->base, "[missed]");
+
+    uint32_t stack = placed->stack;
+    g_array_set_size(translator->path, 0);
+    while (stack &&
+           (!translator->latest[stack].node || translator->latest[stack].base != placed->base)) {
+        g_array_append_val(translator->path, stack);
+        stack = recording_stack(translator->recording, stack)->caller;
+    }
+
+    uint32_t node = stack ? translator->latest[stack].node : placed->base;
+    for (uint32_t i = translator->path->len; i--;) {
+        stack = g_array_index(translator->path, uint32_t, i);
+        uint32_t location = recording_stack(translator->recording, stack)->location;
+        for (const uint32_t *name = names_of_location(translator, location); *name; name++)
+            node = call_tree_child(translator->profile->tree, node, *name);
+        translator->latest[stack].base = placed->base;
+        translator->latest[stack].node = node;
+    }
+    return node;
+}
+
+static int compare_placed(const void *left, const void *right)
+{
+    return order_of(*(const uint64_t *)left, *(const uint64_t *)right);
+}
+
+static void charge_stacks(const struct tally *tally)
+{
+    /* One base after the other, so that stacks find the nodes of the callers that they share. */
+    uint32_t count = intern_count(tally->stacks);
+    g_autofree uint64_t *order = g_new(uint64_t, count + 1);
+    for (uint32_t number = 1; number <= count; number++) {
+        const struct placed_stack *placed = intern_key(tally->stacks, number);
+        order[number - 1] = (uint64_t)placed->base << 32 | number;
+    }
+    qsort(order, count, sizeof(*order), compare_placed);
+
+    const struct recording *recording = tally->view->recording;
+    struct translator translator = {
+        .profile = tally->profile,
+        .recording = recording,
+        .first_name = g_new0(uint32_t, recording_location_count(recording) + 1),
+        .names = g_array_set_size(g_array_new(false, true, sizeof(uint32_t)), 1),
+        .latest = g_malloc0_n(recording_stack_count(recording) + 1, sizeof(*translator.latest)),
+        .path = g_array_new(false, false, sizeof(uint32_t)),
+        .label = g_string_new(NULL),
+    };
+    for (uint32_t i = 0; i < count; i++) {
+        uint32_t number = (uint32_t)order[i];
+        call_tree_charge(tally->profile->tree,
+                         node_of(&translator, intern_key(tally->stacks, number)),
+                         g_array_index(tally->weights, uint64_t, number));
+    }
+    g_free(translator.first_name);
+    g_array_unref(translator.names);
+    g_free(translator.latest);
+    g_array_unref(translator.path);
+    g_string_free(translator.label, true);
+}
+
+void profile_add_samples(struct profile *profile, const struct view *view)
+{
+    uint32_t hz = recording_header(view->recording)->hz;
+    profile->period_ns = NS_PER_S / CLAMP(hz, 1, NS_PER_S);
+    if (profile->tasks)
+        task_table_begin(profile->tasks, view);
+
+    g_autoptr(GArray) bases = g_array_new(false, true, sizeof(uint32_t));
+    g_autoptr(intern_t) stacks = intern_new(sizeof(struct placed_stack));
+    g_autoptr(GArray) weights = g_array_new(false, true, sizeof(uint64_t));
+    struct tally tally = {profile, view, bases, stacks, weights};
+    recording_visit(view->recording, &(struct rec_visitor){.sample = count_sample}, &tally);
+    charge_stacks(&tally);
+}

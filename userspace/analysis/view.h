@@ -1,0 +1,56 @@
+/*
+ * The part of one recording that a report is about. Every analysis is fed views, oldest first, and
+ * keeps no pointer into their recordings.
+ */
+#pragma once
+
+#include "base/intern.h"
+#include "recording/reader.h"
+
+/* Wall-clock nanoseconds, from since_ns up to but without until_ns. */
+struct range {
+    int64_t since_ns, until_ns;
+};
+
+#define RANGE_ALL ((struct range){INT64_MIN, INT64_MAX})
+
+/* Widens hull to take in more. A hull of zeros is empty. */
+void range_extend(struct range *hull, struct range more);
+
+struct view {
+    struct recording *recording;
+    uint64_t since_ns, until_ns; /* on the recording's clock */
+    const bool *selected;        /* by thread number; NULL selects all */
+};
+
+/* Of every thread. */
+struct view view_of(struct recording *recording, struct range range);
+
+static inline bool view_has_thread(const struct view *view, uint32_t thread)
+{
+    return thread && (!view->selected || view->selected[thread]);
+}
+
+static inline bool view_has_time(const struct view *view, uint64_t time_ns)
+{
+    return time_ns >= view->since_ns && time_ns < view->until_ns;
+}
+
+static inline bool view_overlaps(const struct view *view, uint64_t start_ns, uint64_t end_ns)
+{
+    return start_ns < view->until_ns && (end_ns > view->since_ns || start_ns >= view->since_ns);
+}
+
+static inline int64_t view_wall_clock(const struct view *view, uint64_t time_ns)
+{
+    return (int64_t)(time_ns + (uint64_t)recording_header(view->recording)->realtime_offset_ns);
+}
+
+/* What the recording has of the view's range. It has nothing unless since_ns < until_ns. */
+struct range view_covered(const struct view *view);
+
+/* The view's share of an amount spread evenly over a span. Adjacent views' shares add up. */
+uint64_t view_prorate(const struct view *view, uint64_t start_ns, uint64_t end_ns, uint64_t amount);
+
+/* Numbers the view's boot in a table of INTERN_ANY_SIZE. Ids and start times hold for one boot. */
+uint32_t view_boot(const struct view *view, struct intern *boots);

@@ -1,0 +1,34 @@
+#include "base/text.h"
+
+#include <glib.h>
+#include <stdbool.h>
+
+static bool is_harmless(gunichar character)
+{
+    switch (g_unichar_type(character)) {
+    case G_UNICODE_CONTROL:
+    case G_UNICODE_LINE_SEPARATOR:
+    case G_UNICODE_PARAGRAPH_SEPARATOR:
+    case G_UNICODE_FORMAT:
+        return false;
+    default:
+        return character != 0xfffe && character != 0xffff; /* which XML, and so SVG, forbids */
+    }
+}
+
+char *text_printable(const char *bytes)
+{
+    char *text = g_utf8_make_valid(bytes, -1);
+    char *out = text;
+    for (const char *at = text; *at;) {
+        const char *next = g_utf8_next_char(at);
+        if (!g_ascii_isprint(*at) && !is_harmless(g_utf8_get_char(at))) {
+            *out++ = '?';
+            at = next;
+        }
+        while (at < next)
+            *out++ = *at++;
+    }
+    *out = '\0';
+    return text;
+}
