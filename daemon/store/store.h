@@ -18,7 +18,7 @@ struct store_settings {
 
 /* Creates and locks the directory, and publishes in the background what a crash left in it. */
 struct store *store_open(const char *dir, const struct store_settings *settings, GError **error);
-/* Waits until every ended window is published. */
+/* Ends the open window, and waits until every window is published or has failed once more. */
 void store_close(struct store *store);
 void store_configure(struct store *store, const struct store_settings *settings);
 
@@ -32,7 +32,10 @@ bool store_flush(struct store *store, uint64_t until_ns, const struct health *he
 /* Frees the writer and queues the window, as last flushed, to be published. Does not wait. */
 void store_end_window(struct store *store);
 
-/* The windows, open one included, that overlap a wall-clock range: their numbers (uint64_t). */
+/*
+ * The windows, open one included, that overlap a wall-clock range: their numbers (uint64_t), oldest
+ * first. A window counts from the whole second in its name, and the open one has no end.
+ */
 GArray *store_find_windows(struct store *store, int64_t since_ns, int64_t until_ns);
 /* A read-only descriptor of a window's recording, or a negative errno (-ENOENT once retired). */
 int store_open_window(struct store *store, uint64_t number);

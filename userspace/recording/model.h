@@ -12,7 +12,7 @@
 #include "recording/health.h"
 #include "symbols/source_frame.h"
 
-/* The writer cuts strings and frames to these; to a reader, anything past a limit is damage. */
+/* The writer fits strings, frames and holders to these. To a reader, any excess is damage. */
 enum {
     REC_STRING_MAX = 16384, /* bytes */
     REC_FRAMES_MAX = 256,   /* in a location */

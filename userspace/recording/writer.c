@@ -257,18 +257,29 @@ void rec_writer_activity(struct rec_writer *writer, const struct rec_activity *a
     end_event(writer, CHUNK_ACTIVITIES);
 }
 
+static void put_holder(GString *out, const struct rec_holder *holder)
+{
+    put_number(out, holder->kind);
+    put_number(out, holder->thread);
+    put_number(out, holder->ns);
+}
+
 void rec_writer_wait(struct rec_writer *writer, const struct rec_wait *wait)
 {
     GString *out = begin_event(writer, CHUNK_WAITS, wait->start_ns);
     put_number(out, wait->end_ns - wait->start_ns);
     put_number(out, wait->thread);
     put_number(out, wait->cpu);
-    put_number(out, wait->holder_count);
-    for (uint32_t i = 0; i < wait->holder_count; i++) {
-        put_number(out, wait->holders[i].kind);
-        put_number(out, wait->holders[i].thread);
-        put_number(out, wait->holders[i].ns);
-    }
+    put_number(out, MIN(wait->holder_count, REC_HOLDERS_MAX));
+    uint32_t listed =
+        wait->holder_count <= REC_HOLDERS_MAX ? wait->holder_count : REC_HOLDERS_MAX - 1;
+    for (uint32_t i = 0; i < listed; i++)
+        put_holder(out, &wait->holders[i]);
+    struct rec_holder others = {.kind = REC_HOLDER_OTHERS};
+    for (uint32_t i = listed; i < wait->holder_count; i++)
+        others.ns += wait->holders[i].ns;
+    if (listed < wait->holder_count)
+        put_holder(out, &others);
     end_event(writer, CHUNK_WAITS);
 }
 

@@ -10,7 +10,7 @@ struct rec_writer;
 /* Borrows fd. With fd -1 every flush fails. */
 struct rec_writer *rec_writer_new(int fd, const struct rec_header *header);
 void rec_writer_free(struct rec_writer *writer);
-/* Gives a writer that was made with fd -1 its file, which must be empty. */
+/* Goes on in another file, which holds exactly what was flushed so far; or in none, with -1. */
 void rec_writer_attach(struct rec_writer *writer, int fd);
 
 /* Each returns the number of an equal definition, which it adds if there is none yet. */

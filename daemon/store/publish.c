@@ -1,0 +1,231 @@
+#include "store/publish.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <zlib.h>
+
+#include "base/clock.h"
+#include "base/fd.h"
+
+struct job {
+    const struct directory *directory;
+    struct window *window;
+    bool compress;
+    int fd;
+    bool in_progress; /* the recording still has its work name */
+    struct recording *recording;
+    struct json_object *files; /* the names that the meta file lists */
+};
+
+typedef void fill_function(const struct job *job, int kind, FILE *out);
+
+struct sink {
+    gzFile file;
+    int cause; /* of the first failure */
+};
+
+static ssize_t sink_write(void *cookie, const char *bytes, size_t size)
+{
+    struct sink *sink = cookie;
+    if (!sink->cause && gzfwrite(bytes, 1, size, sink->file) != size)
+        sink->cause = errno ? errno : EIO;
+    return sink->cause ? 0 : (ssize_t)size;
+}
+
+/* Closes fd. Returns the errno of a failure, or 0. */
+static int fill_and_close(const struct job *job, int fd, int kind, int form, fill_function *fill)
+{
+    struct sink sink = {.file = gzdopen(fd, form & FORM_GZIP ? "w1" : "wT")};
+    FILE *out = fopencookie(&sink, "w", (cookie_io_functions_t){.write = sink_write});
+    if (!sink.file || !out)
+        g_error("out of memory");
+    fill(job, kind, out);
+    fclose(out);
+    if (!sink.cause && (gzflush(sink.file, Z_FINISH) != Z_OK || fsync(fd) < 0))
+        sink.cause = errno ? errno : EIO;
+    gzclose(sink.file);
+    return sink.cause;
+}
+
+static struct file_name name_of(const struct job *job, int kind, int form)
+{
+    return file_name(job->window->name, kind, form);
+}
+
+static bool write_work_file(const struct job *job, int kind, int form, fill_function *fill,
+                            GError **error)
+{
+    struct file_name name = name_of(job, kind, form | FORM_WORK);
+    int fd = directory_create(job->directory, name);
+    if (fd >= 0)
+        errno = fill_and_close(job, fd, kind, form, fill);
+    return errno == 0 || directory_fail(job->directory, "write", name, error);
+}
+
+static bool reveal(const struct job *job, int kind, int form, GError **error)
+{
+    return directory_rename(job->directory, name_of(job, kind, form | FORM_WORK),
+                            name_of(job, kind, form), error);
+}
+
+static void list_in_meta(const struct job *job, int kind, int form)
+{
+    json_object_array_add(job->files, json_object_new_string(name_of(job, kind, form).text));
+}
+
+static void fill_text(const struct job *job, int kind, FILE *out)
+{
+    file_kinds[kind].export(job->recording, out);
+}
+
+static bool publish_text(const struct job *job, int kind, GError **error)
+{
+    for (int form = FORM_PLAIN; form <= FORM_GZIP; form++) {
+        if (directory_has(job->directory, name_of(job, kind, form))) {
+            list_in_meta(job, kind, form);
+            return true;
+        }
+    }
+    int form = job->compress ? FORM_GZIP : FORM_PLAIN;
+    list_in_meta(job, kind, form);
+    return write_work_file(job, kind, form, fill_text, error) && reveal(job, kind, form, error);
+}
+
+static void add_text(struct json_object *object, const char *key, const char *text)
+{
+    g_autofree char *valid = text ? g_utf8_make_valid(text, -1) : NULL;
+    json_object_object_add(object, key, valid ? json_object_new_string(valid) : NULL);
+}
+
+static void add_time(struct json_object *object, const char *key, const char *ns_key, int64_t ns)
+{
+    g_autoptr(GDateTime) second = g_date_time_new_from_unix_utc(ns / NS_PER_S);
+    g_autoptr(GDateTime) time = g_date_time_add(second, ns % NS_PER_S / NS_PER_US);
+    g_autofree char *text = g_date_time_format_iso8601(time);
+    add_text(object, key, text);
+    json_object_object_add(object, ns_key, json_object_new_int64(ns));
+}
+
+static void fill_meta(const struct job *job, G_GNUC_UNUSED int kind, FILE *out)
+{
+    const struct rec_header *header = recording_header(job->recording);
+    struct json_object *meta = json_object_new_object();
+    add_text(meta, "host", header->host);
+    add_text(meta, "boot_id", header->boot_id);
+    add_time(meta, "start", "start_ns", (int64_t)header->start_ns + header->realtime_offset_ns);
+    add_time(meta, "end", "end_ns", job->window->end_ns);
+    json_object_object_add(meta, "hz", json_object_new_int64(header->hz));
+    json_object_object_add(meta, "recovered",
+                           json_object_new_boolean(job->window->state == WINDOW_LEFT_OVER));
+    add_text(meta, "damage", recording_damage(job->recording));
+    json_object_object_add(meta, "files", json_object_get(job->files));
+    health_to_json(recording_health(job->recording), meta);
+    fprintf(out, "%s\n",
+            json_object_to_json_string_ext(meta, JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED |
+                                                     JSON_C_TO_STRING_NOSLASHESCAPE));
+    json_object_put(meta);
+}
+
+/* The modification time tells a later run when the window ended. */
+static bool finish_recording(const struct job *job, GError **error)
+{
+    int64_t end_ns = MAX(job->window->end_ns, 0);
+    const struct timespec times[] = {{.tv_nsec = UTIME_OMIT},
+                                     {end_ns / NS_PER_S, end_ns % NS_PER_S}};
+    if (!recording_seal(job->recording, error))
+        return false;
+    futimens(job->fd, times);
+    return fsync(job->fd) == 0 ||
+           directory_fail(job->directory, "write", name_of(job, FILE_RECORDING, FORM_WORK), error);
+}
+
+static bool sync_directory(const struct job *job, GError **error)
+{
+    return fsync(job->directory->fd) == 0 || errno == EINVAL ||
+           directory_fail(job->directory, "publish", name_of(job, FILE_META, FORM_PLAIN), error);
+}
+
+/* Until the last step some work file exists, which is what makes the next run finish the job. */
+static bool publish_files(const struct job *job, GError **error)
+{
+    if (job->in_progress && !finish_recording(job, error))
+        return false;
+    for (int kind = FILE_FIRST_TEXT; file_kinds[kind].suffix; kind++)
+        if ((!file_kinds[kind].applies ||
+             file_kinds[kind].applies(recording_header(job->recording))) &&
+            !publish_text(job, kind, error))
+            return false;
+    list_in_meta(job, FILE_RECORDING, FORM_PLAIN);
+    return write_work_file(job, FILE_META, FORM_PLAIN, fill_meta, error) &&
+           (!job->in_progress || reveal(job, FILE_RECORDING, FORM_PLAIN, error)) &&
+           sync_directory(job, error) && reveal(job, FILE_META, FORM_PLAIN, error) &&
+           sync_directory(job, error);
+}
+
+/* For a recording with nothing in it that this release can read. */
+static bool dispose(const struct job *job, bool worth_keeping, GError **error)
+{
+    if (!job->in_progress)
+        return true;
+    if (worth_keeping)
+        return reveal(job, FILE_RECORDING, FORM_PLAIN, error);
+    return directory_remove(job->directory, name_of(job, FILE_RECORDING, FORM_WORK), error);
+}
+
+static bool publish_recording(struct job *job, GError **error)
+{
+    g_autoptr(GError) unreadable = NULL;
+    g_autoptr(recording_t) recording =
+        recording_open(job->fd, name_of(job, FILE_RECORDING, FORM_PLAIN).text, &unreadable);
+    if (!recording && (unreadable->code == EBADMSG || unreadable->code == ENOTSUP))
+        return dispose(job, unreadable->code == ENOTSUP, error);
+    if (!recording) {
+        g_propagate_error(error, g_steal_pointer(&unreadable));
+        return false;
+    }
+    const struct rec_header *header = recording_header(recording);
+    if (recording_end_ns(recording) == header->start_ns)
+        return dispose(job, false, error);
+
+    job->window->end_ns = (int64_t)recording_end_ns(recording) + header->realtime_offset_ns;
+    job->recording = recording;
+    job->files = json_object_new_array();
+    bool done = publish_files(job, error);
+    json_object_put(job->files);
+    job->recording = NULL;
+    return done;
+}
+
+static bool open_and_publish(struct job *job, GError **error)
+{
+    struct file_name work = name_of(job, FILE_RECORDING, FORM_WORK);
+    job->in_progress = directory_has(job->directory, work);
+    if (!job->in_progress && directory_has(job->directory, name_of(job, FILE_META, FORM_PLAIN)))
+        return true;
+    struct file_name name = job->in_progress ? work : name_of(job, FILE_RECORDING, FORM_PLAIN);
+    auto_fd int fd =
+        directory_open_file(job->directory, name, job->in_progress ? O_RDWR : O_RDONLY);
+    job->fd = fd;
+    if (fd >= 0)
+        return publish_recording(job, error);
+    /* With no recording, what an earlier run left was only litter. */
+    return (errno == ENOENT && job->window->state == WINDOW_LEFT_OVER) ||
+           directory_fail(job->directory, "publish", work, error);
+}
+
+bool publish_window(const struct directory *directory, struct window *window, bool compress,
+                    GError **error)
+{
+    struct job job = {.directory = directory, .window = window, .compress = compress};
+    bool done = window_remove(directory, window->name, PART_WORK_TEXT, error) &&
+                open_and_publish(&job, error);
+    if (!done)
+        window_remove(directory, window->name, PART_WORK_TEXT, NULL);
+
+    window_measure(directory, window);
+    if (!window->has_recording && !window->text_bytes)
+        window->state = WINDOW_GONE;
+    else if (done || !window->has_recording)
+        window->state = WINDOW_PUBLISHED;
+    return done;
+}

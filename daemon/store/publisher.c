@@ -1,0 +1,211 @@
+#include "store/publisher.h"
+
+#include <errno.h>
+#include <linux/ioprio.h>
+#include <malloc.h>
+#include <pthread.h>
+#include <signal.h>
+#include <sys/resource.h>
+#include <sys/statvfs.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "store/publish.h"
+
+#define DEFAULT_RETAIN_BYTES_MAX (UINT64_C(10) << 30)
+
+enum {
+    DEFAULT_RETAIN_SHARE = 20,
+    RETRY_SECONDS = 5,
+    IDLE_SECONDS = 60, /* windows also expire when none ends */
+    /* Low, yet with enough of a saturated CPU to keep up. */
+    NICENESS = 10,
+    LOWEST_IO_LEVEL = 7,
+    /* A large directory is listed less often, so that a round costs the same on average. */
+    LISTED_WINDOWS_PER_ROUND = 50,
+};
+
+struct publisher {
+    const struct directory *directory;
+    struct catalog *catalog;
+    GThread *thread;
+    uint64_t rounds_unlisted;
+
+    GMutex lock; /* for all below */
+    GCond changed;
+    struct store_settings settings;
+    bool woken, stopping;
+    GError *problem;
+};
+
+/* Goes on after a failure, but reports only the first. */
+static GError **first(GError **error)
+{
+    return *error ? NULL : error;
+}
+
+/* If someone has taken a name of the window's since it began, it moves aside. */
+static bool secure_name(struct publisher *publisher, struct window *window, GError **error)
+{
+    const struct directory *directory = publisher->directory;
+    struct file_name work = file_name(window->name, FILE_RECORDING, FORM_WORK);
+    if (!directory_has(directory, work) ||
+        (!directory_has(directory, file_name(window->name, FILE_RECORDING, FORM_PLAIN)) &&
+         !directory_has(directory, file_name(window->name, FILE_META, FORM_PLAIN))))
+        return true;
+
+    struct window_name name = catalog_free_name(publisher->catalog, directory, window->name);
+    if (!directory_rename(directory, work, file_name(name, FILE_RECORDING, FORM_WORK), error))
+        return false;
+    window->name = name;
+    catalog_update(publisher->catalog, window);
+    return true;
+}
+
+static void publish_all(struct publisher *publisher, bool compress, GError **error)
+{
+    struct window window = {0};
+    while (catalog_next_unpublished(publisher->catalog, &window)) {
+        if (secure_name(publisher, &window, first(error)))
+            publish_window(publisher->directory, &window, compress, first(error));
+        catalog_update(publisher->catalog, &window);
+        if (*error && ((*error)->code == ENOSPC || (*error)->code == EDQUOT))
+            return;
+    }
+}
+
+static void enforce_retention(struct publisher *publisher, const struct store_settings *settings,
+                              GError **error)
+{
+    /* Before anything goes for its size, see whether a collector has made room already. */
+    struct store_status status = catalog_status(publisher->catalog);
+    if (status.bytes > settings->retain_bytes ||
+        ++publisher->rounds_unlisted * LISTED_WINDOWS_PER_ROUND >= status.windows) {
+        g_autoptr(GArray) listed = window_list(publisher->directory, first(error));
+        if (!listed)
+            return;
+        catalog_reconcile(publisher->catalog, listed);
+        publisher->rounds_unlisted = 0;
+    }
+
+    g_autoptr(GArray) removals =
+        catalog_retire(publisher->catalog, settings->retain_bytes, settings->retain_ns);
+    for (unsigned i = 0; i < removals->len; i++) {
+        const struct removal *removal = &g_array_index(removals, struct removal, i);
+        window_remove(publisher->directory, removal->name, removal->part, first(error));
+    }
+}
+
+/* Returns the settings for the round, and whether it is the last. */
+static bool wait_for_round(struct publisher *publisher, struct store_settings *settings)
+{
+    g_mutex_lock(&publisher->lock);
+    int64_t deadline = g_get_monotonic_time() +
+                       (publisher->problem ? RETRY_SECONDS : IDLE_SECONDS) * G_TIME_SPAN_SECOND;
+    while (!publisher->woken && g_cond_wait_until(&publisher->changed, &publisher->lock, deadline))
+        continue;
+    publisher->woken = false;
+    *settings = publisher->settings;
+    bool last = publisher->stopping;
+    g_mutex_unlock(&publisher->lock);
+    return last;
+}
+
+static void *run(void *context)
+{
+    struct publisher *publisher = context;
+    /* On Linux both apply to the calling thread alone. */
+    setpriority(PRIO_PROCESS, 0, MAX(getpriority(PRIO_PROCESS, 0), NICENESS));
+    syscall(SYS_ioprio_set, IOPRIO_WHO_PROCESS, 0,
+            IOPRIO_PRIO_VALUE(IOPRIO_CLASS_BE, LOWEST_IO_LEVEL));
+
+    for (bool last = false; !last;) {
+        struct store_settings settings;
+        last = wait_for_round(publisher, &settings);
+        GError *problem = NULL;
+        publish_all(publisher, settings.compress, &problem);
+        enforce_retention(publisher, &settings, &problem);
+        malloc_trim(0);
+
+        g_mutex_lock(&publisher->lock);
+        g_clear_error(&publisher->problem);
+        publisher->problem = problem;
+        g_mutex_unlock(&publisher->lock);
+    }
+    return NULL;
+}
+
+static void publisher_free(struct publisher *publisher)
+{
+    g_clear_error(&publisher->problem);
+    g_cond_clear(&publisher->changed);
+    g_mutex_clear(&publisher->lock);
+    g_free(publisher);
+}
+
+struct publisher *publisher_start(const struct directory *directory, struct catalog *catalog,
+                                  const struct store_settings *settings, GError **error)
+{
+    struct publisher *publisher = g_new0(struct publisher, 1);
+    publisher->directory = directory;
+    publisher->catalog = catalog;
+    g_mutex_init(&publisher->lock);
+    g_cond_init(&publisher->changed);
+    publisher_configure(publisher, settings);
+
+    /* Signals are for the event loop, which may not have blocked them yet. */
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, &before);
+    publisher->thread = g_thread_try_new("profd-publish", run, publisher, error);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (publisher->thread)
+        return publisher;
+    publisher_free(publisher);
+    return NULL;
+}
+
+void publisher_stop(struct publisher *publisher)
+{
+    g_mutex_lock(&publisher->lock);
+    publisher->stopping = true;
+    g_mutex_unlock(&publisher->lock);
+    publisher_wake(publisher);
+    g_thread_join(publisher->thread);
+    publisher_free(publisher);
+}
+
+void publisher_wake(struct publisher *publisher)
+{
+    g_mutex_lock(&publisher->lock);
+    publisher->woken = true;
+    g_cond_signal(&publisher->changed);
+    g_mutex_unlock(&publisher->lock);
+}
+
+static uint64_t default_retain_bytes(const struct directory *directory)
+{
+    struct statvfs disk;
+    if (fstatvfs(directory->fd, &disk) < 0 || !disk.f_blocks) /* it has no size, as ramfs */
+        return DEFAULT_RETAIN_BYTES_MAX;
+    return MIN(disk.f_blocks * disk.f_frsize / DEFAULT_RETAIN_SHARE, DEFAULT_RETAIN_BYTES_MAX);
+}
+
+void publisher_configure(struct publisher *publisher, const struct store_settings *settings)
+{
+    struct store_settings resolved = *settings;
+    if (!resolved.retain_bytes)
+        resolved.retain_bytes = default_retain_bytes(publisher->directory);
+    g_mutex_lock(&publisher->lock);
+    publisher->settings = resolved;
+    g_mutex_unlock(&publisher->lock);
+    publisher_wake(publisher);
+}
+
+void publisher_status(struct publisher *publisher, struct store_status *status)
+{
+    g_mutex_lock(&publisher->lock);
+    status->retain_bytes = publisher->settings.retain_bytes;
+    status->problem = publisher->problem ? g_strdup(publisher->problem->message) : NULL;
+    g_mutex_unlock(&publisher->lock);
+}

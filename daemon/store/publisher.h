@@ -1,0 +1,18 @@
+/* The thread that publishes ended windows and enforces retention. */
+#pragma once
+
+#include "store/catalog.h"
+
+struct publisher;
+
+/* Borrows the directory and the catalog. */
+struct publisher *publisher_start(const struct directory *directory, struct catalog *catalog,
+                                  const struct store_settings *settings, GError **error);
+/* Waits for one last round. */
+void publisher_stop(struct publisher *publisher);
+
+void publisher_configure(struct publisher *publisher, const struct store_settings *settings);
+void publisher_wake(struct publisher *publisher);
+
+/* Fills in retain_bytes and, if the last round failed, problem. */
+void publisher_status(struct publisher *publisher, struct store_status *status);

@@ -1,0 +1,44 @@
+/* A window as the store remembers it, and its files on the disk. */
+#pragma once
+
+#include "store/directory.h"
+
+enum window_state {
+    WINDOW_OPEN,
+    WINDOW_ENDED,
+    WINDOW_LEFT_OVER, /* unpublished, from an earlier run */
+    WINDOW_PUBLISHED,
+    WINDOW_GONE,
+};
+
+struct window {
+    uint64_t number;
+    struct window_name name;
+    int64_t end_ns; /* wall clock */
+    uint64_t recording_bytes;
+    uint64_t text_bytes; /* with the meta file */
+    enum window_state state;
+    bool has_recording;
+};
+
+static inline bool window_awaits_publishing(const struct window *window)
+{
+    return window->state == WINDOW_ENDED || window->state == WINDOW_LEFT_OVER;
+}
+
+/*
+ * The windows that have files in the directory, oldest first and without numbers. No file is
+ * opened: a name gives the start, and the recording's modification time the end.
+ */
+GArray *window_list(const struct directory *directory, GError **error);
+/* Updates the sizes from the disk. */
+void window_measure(const struct directory *directory, struct window *window);
+
+enum window_part {
+    PART_WORK_TEXT,
+    PART_TEXT, /* with the meta file */
+    PART_ALL,
+};
+
+bool window_remove(const struct directory *directory, struct window_name name,
+                   enum window_part part, GError **error);
