@@ -1,63 +1,79 @@
+# make            build/profd and build/profctl
+# make install    with PREFIX and DESTDIR; make uninstall undoes it
+# make demo, make test, make bench, make lint
+#                 as root, each first installs what it lacks; see docs/testing.md
+
 BUILD ?= build
 CLANG ?= clang
-BPFTOOL ?= $(firstword $(shell command -v bpftool) /usr/sbin/bpftool)
 CFLAGS ?= -O2 -g
+WERROR ?= -Werror
+# Distribution packages serve this interpreter, and the python3 on PATH may be another.
+PYTHON ?= /usr/bin/python3
+ifndef BPFTOOL
+BPFTOOL := $(shell packaging/find-bpftool)
+endif
 
+ARM64 := $(filter aarch64,$(shell uname -m))
 LIBRARIES := glib-2.0 json-c zlib libbpf libelf libdw liblzma libseccomp libsystemd inih
-WARNINGS := -Wall -Wextra -Werror -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes
+WARNINGS := -Wall -Wextra $(WERROR) -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes
 INCLUDES := -D_GNU_SOURCE -Iinclude -Iuserspace -Idaemon -isystem $(BUILD)/bpf \
-	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(LIBRARIES)))
-LDLIBS := -Wl,--as-needed $(shell pkg-config --libs $(LIBRARIES)) -liberty -lm -pthread
-BPF_ARCH := $(if $(filter aarch64,$(shell uname -m)),arm64,x86)
-BPF_FLAGS := -target bpf -mcpu=v3 -std=gnu11 -O2 -g -Wall -Wextra -Werror -Iinclude \
-	-D__TARGET_ARCH_$(BPF_ARCH) -idirafter /usr/include/$(shell $(CC) -print-multiarch)
+	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(LIBRARIES) 2>/dev/null))
+LDLIBS := -Wl,--as-needed $(shell pkg-config --libs $(LIBRARIES) 2>/dev/null) -liberty -lm -pthread
+BPF_FLAGS := -target bpf -mcpu=v3 -std=gnu11 -O2 -g -Wall -Wextra $(WERROR) -Iinclude \
+	-D__TARGET_ARCH_$(if $(ARM64),arm64,x86) \
+	-idirafter /usr/include/$(shell $(CC) -print-multiarch 2>/dev/null)
+
+HARDENING := -fPIE -fstack-protector-strong -fstack-clash-protection \
+	$(if $(ARM64),-mbranch-protection=standard,-fcf-protection)
+# Fortifying needs the optimiser, and a packager's own level stands.
+ifeq ($(findstring _FORTIFY_SOURCE,$(CPPFLAGS) $(CFLAGS)),)
+HARDENING += $(if $(filter-out -O0,$(filter -O%,$(CFLAGS))),-U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2)
+endif
+LINK = $(CC) $(CFLAGS) -pie -Wl,-z,relro,-z,now,-z,noexecstack $(LDFLAGS) -o $@ $^ $(LDLIBS)
 
 objects = $(patsubst %.c,$(BUILD)/%.o,$(1))
 MAINS := daemon/main.c userspace/profctl/main.c
 LIBRARY_OBJECTS := $(call objects,$(filter-out $(MAINS),$(wildcard daemon/*.c daemon/*/*.c userspace/*/*.c)))
 SKELETONS := $(patsubst %.bpf.c,$(BUILD)/%.skel.h,$(wildcard bpf/*.bpf.c))
-UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
-UNIT_SUPPORT := $(call objects,$(filter-out tests/unit/test_%,$(wildcard tests/unit/*.c)))
 
-.DEFAULT_GOAL := all
-.PHONY: all unit clean
+.PHONY: all clean
 .SECONDARY:
 .DELETE_ON_ERROR:
+MAKEFLAGS += --no-builtin-rules --no-print-directory
 
 all: $(BUILD)/profd $(BUILD)/profctl
 
 $(BUILD)/profd: $(BUILD)/daemon/main.o $(BUILD)/libprofd.a
-	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LDLIBS)
+	@echo "LD $@"
+	@$(LINK)
 
 $(BUILD)/profctl: $(BUILD)/userspace/profctl/main.o $(BUILD)/libprofd.a
-	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LDLIBS)
+	@echo "LD $@"
+	@$(LINK)
 
 $(BUILD)/libprofd.a: $(LIBRARY_OBJECTS)
-	rm -f $@ && $(AR) qcs $@ $^
+	@rm -f $@ && $(AR) qcs $@ $^
 
-$(BUILD)/%.o: %.c | $(SKELETONS)
+$(BUILD)/%.o: %.c | $(BUILD)/dependencies.checked $(SKELETONS)
 	@mkdir -p $(@D)
-	$(CC) -std=gnu11 $(WARNINGS) $(INCLUDES) $(CPPFLAGS) $(CFLAGS) -MD -MP -c -o $@ $<
+	@echo "CC $<"
+	@$(CC) -std=gnu11 $(WARNINGS) $(HARDENING) $(INCLUDES) $(CPPFLAGS) $(CFLAGS) -MD -MP -c -o $@ $<
 
-$(BUILD)/bpf/%.bpf.o: bpf/%.bpf.c
+$(BUILD)/%.bpf.o: %.bpf.c | $(BUILD)/dependencies.checked
 	@mkdir -p $(@D)
-	$(CLANG) $(BPF_FLAGS) -MD -MP -c -o $@ $<
+	@echo "BPF $<"
+	@$(CLANG) $(BPF_FLAGS) -MD -MP -c -o $@ $<
 
 $(BUILD)/bpf/%.skel.h: $(BUILD)/bpf/%.bpf.o
-	$(BPFTOOL) gen object $(@D)/$*.linked.o $<
-	$(BPFTOOL) gen skeleton $(@D)/$*.linked.o name $*_bpf > $@
+	@$(BPFTOOL) gen object $(@D)/$*.linked.o $<
+	@$(BPFTOOL) gen skeleton $(@D)/$*.linked.o name $*_bpf > $@
 
-$(BUILD)/tests/unit/test_%: $(BUILD)/tests/unit/test_%.o $(UNIT_SUPPORT) $(BUILD)/libprofd.a
-	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LDLIBS) -lcmocka
-
--include tests/fixtures/*.mk
-
-$(UNIT_TESTS): | $(FIXTURES)
-
-unit: $(UNIT_TESTS)
-	set -e; for test in $^; do $$test; done
+$(BUILD)/dependencies.checked: packaging/packages.txt
+	@packaging/dependencies check build
+	@mkdir -p $(@D) && touch $@
 
 clean:
 	rm -rf $(BUILD)
 
--include $(shell find $(BUILD) -name '*.d' 2>/dev/null)
+include packaging/install.mk packaging/lint.mk tests/tests.mk
+-include $(shell find $(BUILD) -name '*.d' -type f 2>/dev/null)

@@ -130,7 +130,7 @@ static void paths_are_kept_whole(void **state G_GNUC_UNUSED)
     assert_string_equal(config->include_cgroups->pdata[0], "/a\\x2db#1.slice");
     assert_string_equal(config->include_cgroups->pdata[1], "/");
     g_autofree char *described = config_describe(config);
-    assert_same(described, text);
+    assert_same(text, described);
 }
 
 static void mistakes_name_their_place_and_what_is_allowed(void **state G_GNUC_UNUSED)

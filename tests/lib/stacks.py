@@ -1,0 +1,56 @@
+"""Questions about folded stacks, each of which starts with its process's name."""
+import math
+import re
+from collections import Counter
+from typing import Callable
+
+from harness import Profile, Stack, Usage
+
+
+def user_frames(stack: Stack) -> Stack:
+    """The frames that are on the user stack itself: not the kernel's, none inlined."""
+    return tuple(frame for frame in stack[1:] if not frame.endswith(("_[k]", "_[i]")))
+
+
+def count(profile: Profile, test: Callable[[Stack], object]) -> int:
+    return sum(samples for stack, samples in profile.items() if test(stack))
+
+
+def only(profile: Profile, test: Callable[[Stack], object]) -> Profile:
+    return Counter({stack: n for stack, n in profile.items() if test(stack)})
+
+
+def reaches_entry(stack: Stack) -> bool:
+    """Judged by the frames, and not only by the lack of a mark."""
+    frames = user_frames(stack)
+    if not frames or frames[0] in ("[truncated]", "[missed]"):
+        return False
+    # Without symbols, a program's entry is known by its callee, and a thread's or the
+    # loader's by its file.
+    entry = r"_start$|_dl_start_user$|_*(GI_+)?clone3?$|\[(libc\.so|ld-linux)"
+    return bool(re.match(entry, frames[0])) or "__libc_start_main" in "".join(
+        frames[1:2]
+    )
+
+
+def whole_share(profile: Profile) -> float:
+    """Of the samples with a user stack: a process that is exiting has none."""
+    return count(profile, reaches_entry) / count(profile, user_frames)
+
+
+def broken(profile: Profile) -> list[tuple[Stack, int]]:
+    """The commonest stacks that are not whole, for a failure's message."""
+    return only(profile, lambda s: user_frames(s) and not reaches_entry(s)).most_common(
+        5
+    )
+
+
+def assert_all_kept(kept: int, usage: Usage, hz: int) -> None:
+    """Within 1% of the samples due for the CPU time that the kernel accounted.
+
+    Each turn on a CPU gains or loses part of a period by chance, and that is allowed
+    for: four standard deviations, at most half a sample a turn.
+    """
+    due = usage.cpu_seconds * hz
+    chance = 2 * math.sqrt(min(usage.switches, due))
+    assert abs(kept - due) <= 0.01 * due + chance, f"kept {kept} of {due:.0f}: {usage}"

@@ -1,0 +1,67 @@
+UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
+UNIT_SUPPORT := $(call objects,$(filter-out tests/unit/test_%,$(wildcard tests/unit/*.c)))
+WORKLOADS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/workloads/*.c))
+PARALLEL = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
+
+export PROFD_BUILD := $(abspath $(BUILD))
+export PYTHONPATH := $(CURDIR)/tests/lib
+export PYTHONDONTWRITEBYTECODE := 1
+
+-include tests/fixtures/*.mk
+
+.PHONY: test demo bench unit live guest test-programs
+
+# Make starts anew after an install, so that it finds the new libraries and tools.
+test:
+	@$(NEEDS_ROOT)
+	@packaging/dependencies install test
+	@$(MAKE) $(PARALLEL) test-programs $(UNIT_TESTS)
+	@$(MAKE) unit
+	@$(MAKE) live
+	@$(MAKE) guest
+
+demo:
+	@$(NEEDS_ROOT)
+	@packaging/dependencies install demo
+	@$(MAKE) $(PARALLEL) all
+	@tests/isolate $(PYTHON) tests/demo/demo.py
+
+bench:
+	@$(NEEDS_ROOT)
+	@packaging/dependencies install bench
+	@$(MAKE) $(PARALLEL) all $(WORKLOADS) $(BUILD)/tests/bench/attach $(BUILD)/tests/bench/empty.bpf.o
+	@$(PYTHON) tests/bench/bench.py $(ARGS)
+
+NEEDS_ROOT = $(IS_ROOT) || { echo "Loading BPF programs needs root. Run: sudo make $@" >&2; exit 1; }
+
+test-programs: all $(WORKLOADS) $(FIXTURES)
+
+unit: $(UNIT_TESTS)
+	@status=0; for test in $^; do $$test || status=1; done; exit $$status
+
+live: test-programs
+	@if $(BUILD)/profd --config /dev/null --check-host && tests/isolate true; then \
+		tests/isolate $(PYTHON) -m pytest tests/live $(ARGS); \
+	else \
+		echo "This host cannot run profd, so the live tests run in a guest."; \
+		$(PYTHON) tests/guest/run.py --live $(ARGS); \
+	fi
+
+guest: test-programs
+	@$(PYTHON) tests/guest/run.py $(ARGS)
+
+$(UNIT_TESTS): | $(FIXTURES)
+
+$(BUILD)/tests/unit/test_%: $(BUILD)/tests/unit/test_%.o $(UNIT_SUPPORT) $(BUILD)/libprofd.a
+	@echo "LD $@"
+	@$(LINK) -lcmocka
+
+# Built as distributions build, and whatever CFLAGS says: the tests know these programs' stacks.
+$(BUILD)/tests/workloads/%: tests/workloads/%.c $(wildcard tests/workloads/*.h)
+	@mkdir -p $(@D)
+	@echo "CC $<"
+	@$(CC) -std=gnu11 -D_GNU_SOURCE $(WARNINGS) -O2 -fomit-frame-pointer -fno-builtin \
+		-fno-optimize-sibling-calls -U_FORTIFY_SOURCE -o $@ $< -pthread
+
+$(BUILD)/tests/bench/attach: $(BUILD)/tests/bench/attach.o
+	@$(LINK)

@@ -1,0 +1,37 @@
+/* Workloads run for an amount of their own CPU time, so a busy machine changes no result. */
+#pragma once
+
+#include <stdint.h>
+#include <stdlib.h>
+#include <time.h>
+
+/* A function that keeps its own frame and its own name. */
+#ifdef __clang__
+#define FRAME __attribute__((noinline))
+#else
+#define FRAME __attribute__((noipa))
+#endif
+
+static inline int64_t read_clock(clockid_t clock)
+{
+    struct timespec now;
+    clock_gettime(clock, &now);
+    return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
+}
+
+static inline long thread_cpu_ms(void)
+{
+    return read_clock(CLOCK_THREAD_CPUTIME_ID) / 1000000;
+}
+
+/* Inlined, so that its time is its caller's own. */
+static inline __attribute__((always_inline)) void burn(long rounds)
+{
+    for (long i = 0; i < rounds; i++)
+        __asm__ volatile("");
+}
+
+static inline long number_argument(int argc, char **argv, int index)
+{
+    return index < argc ? strtol(argv[index], NULL, 10) : 0;
+}
