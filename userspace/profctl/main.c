@@ -1,0 +1,95 @@
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "profctl/command.h"
+#include "version.h"
+
+static const struct command {
+    const char *name, *summary;
+    enum exit_code (*run)(char **argv, GError **error);
+} commands[] = {
+    {"status", "whether profd is healthy, what it costs, and how far back it reaches",
+     command_status},
+    {"snapshot", "the stacks, folded for a flame graph", command_snapshot},
+    {"top", "the costliest functions, processes, units or containers", command_top},
+    {"sched", "run, wait and blocked time per thread, and the worst waits", command_sched},
+};
+
+static void print_help(FILE *out)
+{
+    fputs("Usage: profctl COMMAND [OPTION...]\n\n"
+          "Reports on what profd has recorded.\n\n"
+          "Commands:\n",
+          out);
+    for (size_t i = 0; i < G_N_ELEMENTS(commands); i++)
+        fprintf(out, "  %-9s %s\n", commands[i].name, commands[i].summary);
+    fputs("\nExamples:\n"
+          "  profctl top --by process\n"
+          "  profctl snapshot --pid 1234 | flamegraph.pl > cpu.svg\n"
+          "  profctl sched --unit nginx --at 03:12\n"
+          "  profctl top --from copied-files/\n\n"
+          "'profctl COMMAND --help' lists a command's options; profctl(1) has the rest.\n",
+          out);
+}
+
+/* The options that say where the data is may come before the command. */
+static int command_position(int argc, char **argv)
+{
+    static const char *const with_value[] = {"--socket", "--from", NULL};
+    int position = 1;
+    while (position < argc && argv[position][0] == '-')
+        position += g_strv_contains(with_value, argv[position]) ? 2 : 1;
+    return position;
+}
+
+static enum exit_code run(const struct command *command, char **argv)
+{
+    g_autofree char *name = g_strconcat("profctl ", command->name, NULL);
+    g_set_prgname(name);
+    g_autoptr(GError) error = NULL;
+    enum exit_code code = command->run(argv, &error);
+    if (error && code == EXIT_USAGE)
+        say("%s (see '%s --help')", error->message, name);
+    else if (error)
+        say("%s", error->message);
+    return code;
+}
+
+static enum exit_code dispatch(int argc, char **argv)
+{
+    const char *const *words = (const char *const *)argv;
+    if (g_strv_contains(words, "--version")) {
+        puts("profctl " PROFD_VERSION);
+        return EXIT_DONE;
+    }
+    int position = command_position(argc, argv);
+    if (position >= argc || strcmp(argv[position], "help") == 0) {
+        bool asked =
+            position < argc || g_strv_contains(words, "--help") || g_strv_contains(words, "-h");
+        print_help(asked ? stdout : stderr);
+        return asked ? EXIT_DONE : EXIT_USAGE;
+    }
+
+    g_autoptr(GString) names = g_string_new(NULL);
+    for (size_t i = 0; i < G_N_ELEMENTS(commands); i++) {
+        if (strcmp(argv[position], commands[i].name) == 0) {
+            memmove(&argv[position], &argv[position + 1], (argc - position) * sizeof(*argv));
+            return run(&commands[i], argv);
+        }
+        g_string_append_printf(names, "%s%s", i ? ", " : "", commands[i].name);
+    }
+    say("unknown command '%s'; the commands are %s (see 'profctl --help')", argv[position],
+        names->str);
+    return EXIT_USAGE;
+}
+
+int main(int argc, char **argv)
+{
+    enum exit_code code = dispatch(argc, argv);
+    if (fflush(stdout) != 0 || ferror(stdout)) {
+        say("cannot write the output: %s", g_strerror(errno));
+        return EXIT_FAILED;
+    }
+    return (int)code;
+}

@@ -1,0 +1,104 @@
+#include "profctl/output_file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/error.h"
+
+static bool refuse(const char *path, int code, GError **error)
+{
+    return fail(error, code, "cannot write %s: %s", path, g_strerror(code));
+}
+
+static bool is_stdout(const char *path)
+{
+    struct stat file, out;
+    return !path || strcmp(path, "-") == 0 ||
+           (stat(path, &file) == 0 && fstat(STDOUT_FILENO, &out) == 0 &&
+            file.st_dev == out.st_dev && file.st_ino == out.st_ino);
+}
+
+/* A link stays, and what it points to is replaced. */
+static char *resolve(const char *path)
+{
+    return realpath(path, NULL) ?: g_strdup(path);
+}
+
+bool output_file_check(const char *path, GError **error)
+{
+    if (is_stdout(path))
+        return true;
+    struct stat file;
+    if (stat(path, &file) == 0) {
+        if (S_ISDIR(file.st_mode))
+            return refuse(path, EISDIR, error);
+        if (access(path, W_OK) < 0)
+            return refuse(path, errno, error);
+        if (!S_ISREG(file.st_mode))
+            return true;
+    } else if (errno != ENOENT || !*path) {
+        return refuse(path, errno, error);
+    }
+    g_autofree char *target = resolve(path);
+    g_autofree char *directory = g_path_get_dirname(target);
+    return access(directory, W_OK | X_OK) == 0 || refuse(path, errno, error);
+}
+
+/* Closes fd. Returns 0 or an errno value. */
+static int fill(int fd, void (*write)(void *context, FILE *out), void *context)
+{
+    FILE *out = fd < 0 ? NULL : fdopen(fd, "w");
+    if (!out)
+        return errno;
+    write(context, out);
+    bool written = fflush(out) == 0 && !ferror(out) && (fsync(fd) == 0 || errno == EINVAL);
+    int code = written ? 0 : errno ?: EIO;
+    return fclose(out) == 0 || code ? code : errno;
+}
+
+static int replace(const char *path, const struct stat *old,
+                   void (*write)(void *context, FILE *out), void *context)
+{
+    g_autofree char *target = resolve(path);
+    g_autofree char *directory = g_path_get_dirname(target);
+    g_autofree char *temporary = g_build_filename(directory, ".profctl-XXXXXX", NULL);
+    int fd = g_mkstemp_full(temporary, O_WRONLY | O_CLOEXEC, old ? 0600 : 0666);
+    if (fd < 0)
+        return errno;
+    int code = fill(fd, write, context);
+    if (!code &&
+        ((old && chmod(temporary, old->st_mode & 0777) < 0) || rename(temporary, target) < 0))
+        code = errno;
+    if (code)
+        unlink(temporary);
+    return code;
+}
+
+bool output_file_write(const char *path, void (*write)(void *context, FILE *out), void *context,
+                       GError **error)
+{
+    if (is_stdout(path)) {
+        write(context, stdout);
+        return true;
+    }
+    struct stat old;
+    bool exists = stat(path, &old) == 0;
+    int code;
+    if (exists && !S_ISREG(old.st_mode)) {
+        code = fill(open(path, O_WRONLY | O_NOCTTY | O_CLOEXEC), write, context);
+    } else {
+        /* A signal waits until there is no temporary file that it could leave behind. */
+        sigset_t all, before;
+        sigfillset(&all);
+        sigprocmask(SIG_BLOCK, &all, &before);
+        code = replace(path, exists ? &old : NULL, write, context);
+        signal(SIGXFSZ, SIG_IGN); /* the error says it better */
+        sigprocmask(SIG_SETMASK, &before, NULL);
+    }
+    return !code || refuse(path, code, error);
+}

@@ -1,0 +1,188 @@
+#include "profctl/query.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/units.h"
+#include "base/wall_time.h"
+#include "profctl/coverage.h"
+#include "profctl/source.h"
+
+#define PROGRESS_STEP_NS (200 * NS_PER_MS)
+
+/* It fills either the profile or the scheduling report. */
+typedef struct run {
+    struct query *query;
+    struct profile *profile;
+    struct sched_report *sched;
+    struct source *source;
+    struct selector *selector;
+    struct coverage coverage;
+} run_t;
+
+static void run_clear(struct run *run)
+{
+    source_free(run->source);
+    selector_free(run->selector);
+    coverage_clear(&run->coverage);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(run_t, run_clear)
+
+static const char *id_name(const struct pin *pin)
+{
+    return pin->kind == TASK_PROCESS ? "pid" : "tid";
+}
+
+static bool refuse_pin(const struct query *query, const struct pin *pin, GError **error)
+{
+    const char *cause = "it is not running, and was not recorded in this range; look further back "
+                        "with --since";
+    if (query->duration_ns)
+        cause = "it is not running; for one that has exited, use --since in place of --duration";
+    else if (query->from)
+        cause = "it is not in these recordings in this range; 'profctl sched' lists those that are";
+    return fail(error, ESRCH, "no such %s %u: %s", id_name(pin), pin->id, cause);
+}
+
+/* Fails on an id that is neither running nor found by the survey so far. */
+static bool check_pins(const struct run *run, GError **error)
+{
+    const GArray *pins = selector_pins(run->selector);
+    for (unsigned i = 0; i < pins->len; i++) {
+        const struct pin *pin = &g_array_index(pins, struct pin, i);
+        bool running = false;
+        if (!source_is_running(run->source, pin->kind, pin->id, &running, error))
+            return false;
+        if (!running && !pin->found)
+            return refuse_pin(run->query, pin, error);
+    }
+    return true;
+}
+
+static void say_ambiguous_pins(const struct run *run)
+{
+    const GArray *pins = selector_pins(run->selector);
+    for (unsigned i = 0; i < pins->len; i++) {
+        const struct pin *pin = &g_array_index(pins, struct pin, i);
+        g_autofree char *start = pin->ambiguous ? format_time_local(pin->started_ns) : NULL;
+        if (start)
+            say("%s %u was reused; this is its last owner. For the one before, use --until '%s'",
+                id_name(pin), pin->id, start);
+    }
+}
+
+/* Returns the time that passed, which is less than duration_ns after Ctrl-C. */
+static int64_t wait_for(int64_t duration_ns)
+{
+    sigset_t interrupt, before;
+    sigemptyset(&interrupt);
+    sigaddset(&interrupt, SIGINT);
+    sigprocmask(SIG_BLOCK, &interrupt, &before);
+    bool on_terminal = isatty(STDERR_FILENO), interrupted = false;
+    g_autofree char *length = format_duration(duration_ns);
+
+    int64_t start_ns = clock_ns(CLOCK_BOOTTIME), passed_ns = 0;
+    while (!interrupted && passed_ns < duration_ns) {
+        if (on_terminal)
+            fprintf(stderr, "\rprofctl: %.0f s of %s; Ctrl-C ends it early\033[K",
+                    (double)passed_ns / NS_PER_S, length);
+        struct timespec step = {.tv_nsec = MIN(duration_ns - passed_ns, PROGRESS_STEP_NS)};
+        interrupted = sigtimedwait(&interrupt, NULL, &step) == SIGINT;
+        passed_ns = clock_ns(CLOCK_BOOTTIME) - start_ns;
+    }
+    if (on_terminal)
+        fputs("\r\033[K", stderr);
+    sigprocmask(SIG_SETMASK, &before, NULL);
+    return MIN(passed_ns, duration_ns);
+}
+
+static bool await_range(struct run *run, GError **error)
+{
+    struct query *query = run->query;
+    /* What would fail afterwards should fail before. */
+    if (!source_sync(run->source, error) || !check_pins(run, error))
+        return false;
+    query->range.since_ns = clock_ns(CLOCK_REALTIME);
+    query->range.until_ns = query->range.since_ns + wait_for((int64_t)query->duration_ns);
+    return true;
+}
+
+static void survey(void *selector, struct view *view)
+{
+    selector_survey(selector, view);
+}
+
+static void consume(void *context, struct view *view)
+{
+    struct run *run = context;
+    selector_narrow(run->selector, view);
+    if (run->profile) {
+        profile_add_samples(run->profile, view);
+        coverage_say_remarks(&run->coverage, view);
+    } else {
+        sched_report_add(run->sched, view);
+    }
+    coverage_add(&run->coverage, view);
+}
+
+static bool execute(struct run *run, GError **error)
+{
+    struct query *query = run->query;
+    run->selector = selector_new(&query->selection);
+    run->source = query->from ? source_new_files(query->from, error)
+                              : source_new_daemon(query->options.socket);
+    if (!run->source || (query->duration_ns && !await_range(run, error)) ||
+        !source_sync(run->source, error))
+        return false;
+
+    if (selector_needs_survey(run->selector) &&
+        (!source_each(run->source, query->range, survey, run->selector, error) ||
+         !selector_check(run->selector, error) || (!query->duration_ns && !check_pins(run, error))))
+        return false;
+    if (!source_each(run->source, query->range, consume, run, error))
+        return false;
+
+    query->covered = run->coverage.hull;
+    if (run->coverage.views)
+        coverage_say(&run->coverage, run->profile);
+    else
+        source_say_empty(run->source);
+    say_ambiguous_pins(run);
+    return true;
+}
+
+static void say_nothing_found(const struct run *run, const char *what, const char *hint)
+{
+    const GArray *pins = selector_pins(run->selector);
+    if (pins->len == 1) {
+        const struct pin *pin = &g_array_index(pins, struct pin, 0);
+        say("%s %u has no %s in this range%s", id_name(pin), pin->id, what, hint);
+    } else if (run->coverage.views) {
+        say("no %s in this range match the selection", what);
+    }
+}
+
+bool query_profile(struct query *query, struct profile *profile, GError **error)
+{
+    g_auto(run_t) run = {.query = query, .profile = profile};
+    if (!execute(&run, error))
+        return false;
+    if (!profile_total_ns(profile))
+        say_nothing_found(&run, "samples", "; 'profctl sched' shows whether it ran at all");
+    return true;
+}
+
+bool query_sched(struct query *query, struct sched_report *report, GError **error)
+{
+    g_auto(run_t) run = {.query = query, .sched = report};
+    if (!execute(&run, error))
+        return false;
+    sched_report_finish(report);
+    if (!report->threads->len)
+        say_nothing_found(&run, "scheduling records", "");
+    return true;
+}

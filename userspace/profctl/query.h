@@ -1,0 +1,26 @@
+/* What the reading commands share: who and when a report is about, and feeding it the views. */
+#pragma once
+
+#include "analysis/sched_report.h"
+#include "analysis/selector.h"
+#include "profctl/command.h"
+
+/* All zeros before query_parse(). */
+typedef struct query {
+    struct common_options options;
+    char **from;
+    struct selection selection;
+    struct range range;
+    uint64_t duration_ns; /* if set, the range starts when the query runs */
+    struct range covered; /* after it has run */
+} query_t;
+
+void query_clear(struct query *query);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(query_t, query_clear)
+
+/* Parses the command's own options too. A failure is wrong usage. */
+bool query_parse(struct query *query, GOptionContext *context, char **argv, GError **error);
+
+/* Each says on stderr what was covered, and what the user should know about it. */
+bool query_profile(struct query *query, struct profile *profile, GError **error);
+bool query_sched(struct query *query, struct sched_report *report, GError **error);
