@@ -4,8 +4,8 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
+#include "base/owned_file.h"
 #include "jit/jitdump.h"
-#include "jit/owned_file.h"
 #include "jit/perf_map.h"
 
 /*

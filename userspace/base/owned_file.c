@@ -1,4 +1,4 @@
-#include "jit/owned_file.h"
+#include "base/owned_file.h"
 
 #include <fcntl.h>
 #include <glib.h>
