@@ -5,12 +5,13 @@
 
 #include "base/clock.h"
 #include "base/intern.h"
+#include "base/order.h"
 
 struct catalog {
     GMutex lock;
     GArray *windows; /* by rising number */
     uint64_t last_number;
-    uint64_t latest; /* the last window that was published */
+    uint64_t latest; /* the last window to end */
 };
 
 #define LOCKED(catalog) \
@@ -41,9 +42,7 @@ void catalog_free(struct catalog *catalog)
 
 static int by_number(const void *number, const void *window)
 {
-    uint64_t a = *(const uint64_t *)number;
-    uint64_t b = ((const struct window *)window)->number;
-    return (a > b) - (a < b);
+    return order_of(*(const uint64_t *)number, ((const struct window *)window)->number);
 }
 
 static struct window *numbered(const struct catalog *catalog, uint64_t number)
@@ -79,8 +78,8 @@ void catalog_update(struct catalog *catalog, const struct window *window)
 {
     LOCKED(catalog);
     *numbered(catalog, window->number) = *window;
-    if (window->state == WINDOW_PUBLISHED)
-        catalog->latest = window->number;
+    if (window->state == WINDOW_ENDED)
+        catalog->latest = MAX(catalog->latest, window->number);
     if (window->state == WINDOW_GONE)
         drop_gone(catalog);
 }

@@ -6,6 +6,8 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
+#include "base/json_fields.h"
+#include "base/wall_time.h"
 
 struct job {
     const struct directory *directory;
@@ -24,26 +26,33 @@ struct sink {
     int cause; /* of the first failure */
 };
 
+static void note_failure(struct sink *sink)
+{
+    if (!sink->cause)
+        sink->cause = errno ? errno : EIO;
+}
+
 static ssize_t sink_write(void *cookie, const char *bytes, size_t size)
 {
     struct sink *sink = cookie;
-    if (!sink->cause && gzfwrite(bytes, 1, size, sink->file) != size)
-        sink->cause = errno ? errno : EIO;
+    if (gzfwrite(bytes, 1, size, sink->file) != size)
+        note_failure(sink);
     return sink->cause ? 0 : (ssize_t)size;
 }
 
-/* Closes fd. Returns the errno of a failure, or 0. */
-static int fill_and_close(const struct job *job, int fd, int kind, int form, fill_function *fill)
+/* Returns the errno of a failure, or 0. */
+static int fill_file(const struct job *job, int fd, int kind, int form, fill_function *fill)
 {
-    struct sink sink = {.file = gzdopen(fd, form & FORM_GZIP ? "w1" : "wT")};
+    struct sink sink = {gzdopen(fcntl(fd, F_DUPFD_CLOEXEC, 0), form & FORM_GZIP ? "w1" : "wT"), 0};
+    if (!sink.file)
+        return errno;
     FILE *out = fopencookie(&sink, "w", (cookie_io_functions_t){.write = sink_write});
-    if (!sink.file || !out)
-        g_error("out of memory");
-    fill(job, kind, out);
-    fclose(out);
-    if (!sink.cause && (gzflush(sink.file, Z_FINISH) != Z_OK || fsync(fd) < 0))
-        sink.cause = errno ? errno : EIO;
-    gzclose(sink.file);
+    if (out)
+        fill(job, kind, out);
+    if (!out || fclose(out) != 0)
+        note_failure(&sink);
+    if (gzclose(sink.file) != Z_OK || fsync(fd) < 0)
+        note_failure(&sink);
     return sink.cause;
 }
 
@@ -56,9 +65,9 @@ static bool write_work_file(const struct job *job, int kind, int form, fill_func
                             GError **error)
 {
     struct file_name name = name_of(job, kind, form | FORM_WORK);
-    int fd = directory_create(job->directory, name);
+    auto_fd int fd = directory_create(job->directory, name);
     if (fd >= 0)
-        errno = fill_and_close(job, fd, kind, form, fill);
+        errno = fill_file(job, fd, kind, form, fill);
     return errno == 0 || directory_fail(job->directory, "write", name, error);
 }
 
@@ -91,39 +100,27 @@ static bool publish_text(const struct job *job, int kind, GError **error)
     return write_work_file(job, kind, form, fill_text, error) && reveal(job, kind, form, error);
 }
 
-static void add_text(struct json_object *object, const char *key, const char *text)
+static void set_time(json_object *object, const char *key, const char *ns_key, int64_t ns)
 {
-    g_autofree char *valid = text ? g_utf8_make_valid(text, -1) : NULL;
-    json_object_object_add(object, key, valid ? json_object_new_string(valid) : NULL);
-}
-
-static void add_time(struct json_object *object, const char *key, const char *ns_key, int64_t ns)
-{
-    g_autoptr(GDateTime) second = g_date_time_new_from_unix_utc(ns / NS_PER_S);
-    g_autoptr(GDateTime) time = g_date_time_add(second, ns % NS_PER_S / NS_PER_US);
-    g_autofree char *text = g_date_time_format_iso8601(time);
-    add_text(object, key, text);
-    json_object_object_add(object, ns_key, json_object_new_int64(ns));
+    g_autofree char *text = format_time_utc(ns);
+    json_set_text(object, key, text);
+    json_set_int(object, ns_key, ns);
 }
 
 static void fill_meta(const struct job *job, G_GNUC_UNUSED int kind, FILE *out)
 {
     const struct rec_header *header = recording_header(job->recording);
-    struct json_object *meta = json_object_new_object();
-    add_text(meta, "host", header->host);
-    add_text(meta, "boot_id", header->boot_id);
-    add_time(meta, "start", "start_ns", (int64_t)header->start_ns + header->realtime_offset_ns);
-    add_time(meta, "end", "end_ns", job->window->end_ns);
-    json_object_object_add(meta, "hz", json_object_new_int64(header->hz));
-    json_object_object_add(meta, "recovered",
-                           json_object_new_boolean(job->window->state == WINDOW_LEFT_OVER));
-    add_text(meta, "damage", recording_damage(job->recording));
-    json_object_object_add(meta, "files", json_object_get(job->files));
+    g_autoptr(json_object) meta = json_object_new_object();
+    json_set_text(meta, "host", header->host);
+    json_set_text(meta, "boot_id", header->boot_id);
+    set_time(meta, "start", "start_ns", (int64_t)header->start_ns + header->realtime_offset_ns);
+    set_time(meta, "end", "end_ns", job->window->end_ns);
+    json_set_uint(meta, "hz", header->hz);
+    json_set_bool(meta, "recovered", job->window->state == WINDOW_LEFT_OVER);
+    json_set_text(meta, "damage", recording_damage(job->recording));
+    json_set(meta, "files", json_object_get(job->files));
     health_to_json(recording_health(job->recording), meta);
-    fprintf(out, "%s\n",
-            json_object_to_json_string_ext(meta, JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED |
-                                                     JSON_C_TO_STRING_NOSLASHESCAPE));
-    json_object_put(meta);
+    fprintf(out, "%s\n", json_line(meta));
 }
 
 /* The modification time tells a later run when the window ended. */

@@ -31,10 +31,15 @@ uint64_t retention_total_bytes(const GArray *windows)
     return bytes;
 }
 
+/* Negative after the clock was set back. */
+static __int128 age_ns(const struct plan *plan, const struct window *window)
+{
+    return (__int128)plan->limits->now_ns - window->end_ns;
+}
+
 static bool has_expired(const struct plan *plan, const struct window *window)
 {
-    int64_t age_ns = plan->limits->now_ns - window->end_ns;
-    return window->state != WINDOW_OPEN && age_ns > 0 && (uint64_t)age_ns > plan->limits->age_ns;
+    return window->state != WINDOW_OPEN && age_ns(plan, window) > plan->limits->age_ns;
 }
 
 static bool yields_to_size(const struct plan *plan, const struct window *window)
@@ -43,7 +48,7 @@ static bool yields_to_size(const struct plan *plan, const struct window *window)
            !has_expired(plan, window);
 }
 
-/* The place from which on the text files are fresh. */
+/* The first of the newest windows whose text files fit in that share. */
 static unsigned first_fresh(const struct plan *plan)
 {
     uint64_t bytes = 0;
@@ -61,7 +66,7 @@ static bool has_stale_text(const struct plan *plan, unsigned place, unsigned fre
 {
     const struct window *window = window_at(plan->windows, place);
     return window->state == WINDOW_PUBLISHED && window->text_bytes &&
-           (place < fresh || ABS(plan->limits->now_ns - window->end_ns) > FRESH_NS);
+           (place < fresh || ABS(age_ns(plan, window)) > FRESH_NS);
 }
 
 static void plan_removal(struct plan *plan, const struct window *window, enum window_part part,

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/intern.h"
+#include "base/order.h"
 
 static bool stat_regular(const struct directory *directory, const char *name, struct stat *file)
 {
@@ -52,9 +53,8 @@ static int by_age(const void *left, const void *right)
 {
     const struct window_name *a = &((const struct window *)left)->name;
     const struct window_name *b = &((const struct window *)right)->name;
-    if (a->second != b->second)
-        return a->second < b->second ? -1 : 1;
-    return (a->counter > b->counter) - (a->counter < b->counter);
+    return a->second != b->second ? order_of(a->second, b->second)
+                                  : order_of(a->counter, b->counter);
 }
 
 GArray *window_list(const struct directory *directory, GError **error)
