@@ -1,0 +1,295 @@
+/*
+ * Two independent arguments give a frame's shape. Backwards: whatever leads to a return must have
+ * the height that gets it there. Forwards: a called function starts with a bare return address.
+ * The first needs no list of functions, and the second covers code that never returns. Where they
+ * disagree, nothing is claimed.
+ */
+#include "unwind/code_rules.h"
+
+#include "unwind/frame_shape.h"
+
+/*
+ * Bounds time and memory. More than this without call frame information is in practice a runtime's
+ * generated code, such as V8's builtins, which keeps frame pointers but no other convention.
+ */
+enum {
+    MAX_CODE_BYTES = 1 << 20
+};
+
+struct node {
+    struct instruction instruction;
+    struct frame_shape implied; /* by what follows */
+    struct frame_shape reached; /* by what came before */
+    uint32_t offset;
+    bool is_entry;
+    struct node *target;
+    struct node *first_jumper; /* a list of those that jump here */
+    struct node *next_jumper;
+};
+
+struct analysis {
+    const struct bare_code *code;
+    struct node *first;
+    struct node *end;
+    GPtrArray *pending;
+};
+
+static bool is_filler(const struct node *node)
+{
+    return node->instruction.flow == FLOW_PADDING || node->instruction.flow == FLOW_TRAP;
+}
+
+static bool jumps(const struct node *node)
+{
+    return node->instruction.flow == FLOW_BRANCH || node->instruction.flow == FLOW_JUMP;
+}
+
+static bool goes_on(const struct node *node)
+{
+    return node->instruction.flow <= FLOW_BRANCH;
+}
+
+static bool has_effect(const struct node *node, enum effect_kind kind)
+{
+    for (int i = 0; i < MAX_EFFECTS; i++)
+        if (node->instruction.effects[i].kind == kind)
+            return true;
+    return false;
+}
+
+static bool grows_stack(const struct node *node)
+{
+    struct effect effect = node->instruction.effects[0];
+    return effect.kind == EFFECT_ADD_SP && effect.amount < 0;
+}
+
+static struct node *node_at(const struct analysis *analysis, uint64_t address)
+{
+    uint64_t offset = address - analysis->code->start;
+    for (struct node *low = analysis->first, *high = analysis->end; low < high;) {
+        struct node *middle = low + (high - low) / 2;
+        if (middle->offset == offset)
+            return middle;
+        if (middle->offset < offset)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return NULL;
+}
+
+static void link_nodes(const struct analysis *analysis)
+{
+    for (struct node *node = analysis->first; node < analysis->end; node++) {
+        if (!node->instruction.target)
+            continue;
+        struct node *target = node->target = node_at(analysis, node->instruction.target);
+        if (target && jumps(node)) {
+            node->next_jumper = target->first_jumper;
+            target->first_jumper = node;
+        } else if (target && (node->instruction.flow == FLOW_CALL || grows_stack(target))) {
+            target->is_entry = true;
+        }
+    }
+    analysis->first->is_entry |= analysis->code->is_one_function;
+}
+
+static struct unwind_rule rule_outside(const struct bare_code *code, uint64_t address)
+{
+    if (!code->rule_outside || address - code->start < code->bytes.size)
+        return rule_of_kind(UNWIND_NO_RULES);
+    return code->rule_outside(code->context, address);
+}
+
+static struct frame_shape shape_at_target(const struct analysis *analysis, const struct node *node)
+{
+    return frame_shape_from_rule(rule_outside(analysis->code, node->instruction.target));
+}
+
+static void imply(const struct analysis *analysis, struct node *node, struct frame_shape after)
+{
+    if (node->implied.kind != SHAPE_UNREACHED || after.kind != SHAPE_FRAME)
+        return;
+    struct frame_shape shape = frame_shape_before(after, &node->instruction);
+    if (frame_shape_has_cfa(shape)) {
+        node->implied = shape;
+        g_ptr_array_add(analysis->pending, node);
+    }
+}
+
+/* What follows a call that never returns is unrelated to it, so calls are crossed last. */
+static void argue_backwards(const struct analysis *analysis)
+{
+    for (struct node *node = analysis->first; node < analysis->end; node++) {
+        if (node->instruction.flow == FLOW_LEAVE)
+            imply(analysis, node, frame_shape_at_height(node->instruction.leave_height));
+        else if (jumps(node))
+            imply(analysis, node, shape_at_target(analysis, node));
+    }
+    GPtrArray *known = analysis->pending;
+    for (guint plain = 0, across_calls = 0; across_calls < known->len;) {
+        bool may_cross = plain == known->len;
+        struct node *node = known->pdata[may_cross ? across_calls++ : plain++];
+        for (struct node *from = node->first_jumper; from; from = from->next_jumper)
+            imply(analysis, from, node->implied);
+        if (node == analysis->first || !goes_on(node - 1))
+            continue;
+        if (node[-1].instruction.flow != FLOW_CALL ||
+            (may_cross && node->implied.sp % CALL_ALIGNMENT == 0))
+            imply(analysis, node - 1, node->implied);
+    }
+    g_ptr_array_set_size(known, 0);
+}
+
+static void reach(const struct analysis *analysis, struct node *node, struct frame_shape shape)
+{
+    /* An entry point may jump to an ordinary function, which stays one. */
+    if (shape.kind == SHAPE_OUTERMOST && node->is_entry)
+        return;
+    if (frame_shapes_conflict(shape, node->implied))
+        shape = (struct frame_shape){.kind = SHAPE_REFUTED};
+    shape = frame_shape_merge(node->reached, shape);
+    if (memcmp(&shape, &node->reached, sizeof(shape)) != 0) {
+        node->reached = shape;
+        g_ptr_array_add(analysis->pending, node);
+    }
+}
+
+/* False if the code after the call belongs elsewhere, as it does after one that never returns. */
+static bool call_returns(const struct analysis *analysis, const struct node *call)
+{
+    const struct node *next = call + 1;
+    while (next < analysis->end && next->instruction.flow == FLOW_PADDING)
+        next++;
+    if (next == analysis->end || next->is_entry)
+        return false;
+    if (next->implied.kind == SHAPE_UNREACHED)
+        return !grows_stack(next);
+    if (call->reached.kind == SHAPE_OUTERMOST)
+        return analysis->code->is_one_function;
+    if (next->implied.sp == ENTRY_HEIGHT)
+        return call->reached.sp == ENTRY_HEIGHT && analysis->code->is_one_function;
+    return !frame_shapes_conflict(call->reached, next->implied);
+}
+
+static bool starts_thread(const struct analysis *analysis, const struct node *node)
+{
+    if (analysis->code->new_stack_is_outermost)
+        return has_effect(node, EFFECT_SWITCH_SP);
+    /* The ABI marks the outermost frame by clearing the frame pointer, with no way back. */
+    return has_effect(node, EFFECT_CLEAR_FP) && node->implied.kind == SHAPE_UNREACHED &&
+           node->reached.sp == ENTRY_HEIGHT && node->reached.saved[UNWIND_FP] == SAVED_IN_PLACE;
+}
+
+static void spread(const struct analysis *analysis, struct node *seed, struct frame_shape shape)
+{
+    reach(analysis, seed, shape);
+    while (analysis->pending->len) {
+        struct node *node = g_ptr_array_steal_index(analysis->pending, analysis->pending->len - 1);
+        if (starts_thread(analysis, node))
+            node->reached = (struct frame_shape){.kind = SHAPE_OUTERMOST};
+        struct frame_shape after = frame_shape_after(node->reached, &node->instruction);
+        if (jumps(node) && node->target)
+            reach(analysis, node->target, after);
+        if (goes_on(node) && node + 1 < analysis->end &&
+            (node->instruction.flow != FLOW_CALL || call_returns(analysis, node)))
+            reach(analysis, node + 1, after);
+    }
+}
+
+static void argue_forwards(const struct analysis *analysis)
+{
+    struct node *entry = node_at(analysis, analysis->code->program_entry);
+    /* Old linkers give a library the start of its text as an entry point. */
+    if (entry && entry->implied.kind == SHAPE_UNREACHED)
+        spread(analysis, entry, (struct frame_shape){.kind = SHAPE_OUTERMOST});
+    for (struct node *node = analysis->first; node < analysis->end; node++)
+        if (node->is_entry)
+            spread(analysis, node, frame_shape_at_height(ENTRY_HEIGHT));
+    for (struct node *node = analysis->first; node < analysis->end; node++)
+        if (node->reached.kind == SHAPE_UNREACHED && node->implied.kind == SHAPE_FRAME &&
+            !is_filler(node))
+            spread(analysis, node, node->implied);
+}
+
+/* Whether a new thread starts just after the node, on either side of a branch. */
+static bool leads_to_thread(const struct analysis *analysis, const struct node *node)
+{
+    if (node->target)
+        return node->target->reached.kind == SHAPE_OUTERMOST ||
+               (node + 1 < analysis->end && node[1].reached.kind == SHAPE_OUTERMOST);
+    return shape_at_target(analysis, node).kind == SHAPE_OUTERMOST;
+}
+
+/* From a clone system call to the branch on its result, parent and child run the same code. */
+static void refute_forks(const struct analysis *analysis)
+{
+    for (struct node *call = analysis->first; call < analysis->end; call++) {
+        if (call->instruction.flow != FLOW_SYSCALL || call->reached.kind != SHAPE_FRAME)
+            continue;
+        for (struct node *node = call + 1; node < analysis->end && node - call <= 3; node++)
+            if (node->instruction.flow == FLOW_BRANCH && leads_to_thread(analysis, node))
+                for (struct node *shared = call + 1; shared <= node; shared++)
+                    shared->reached = (struct frame_shape){.kind = SHAPE_REFUTED};
+    }
+}
+
+static struct unwind_rule rule_of(const struct analysis *analysis, const struct node *node)
+{
+    if (node->instruction.flow == FLOW_SIGNAL)
+        return machine_code_signal_rule();
+    if (node->reached.kind == SHAPE_OUTERMOST)
+        return rule_of_kind(UNWIND_OUTERMOST);
+    if (node->reached.kind == SHAPE_REFUTED)
+        return rule_of_kind(UNWIND_UNSUPPORTED);
+    if (frame_shape_has_cfa(node->reached))
+        return frame_shape_to_rule(node->reached);
+    if (frame_shape_has_cfa(node->implied))
+        return frame_shape_to_rule(node->implied);
+    /* Code that is known to keep no frame record must not be walked as if it did. */
+    return rule_of_kind(node->reached.kind == SHAPE_FRAME ? UNWIND_UNSUPPORTED
+                                                          : analysis->code->unproven);
+}
+
+/*
+ * Filler that never runs takes the rule of what follows it. That saves rows, and is what the byte
+ * before a signal trampoline or an entry point needs, as they are looked up like return addresses.
+ */
+static void add_rows(const struct analysis *analysis, GArray *rows)
+{
+    const struct bare_code *code = analysis->code;
+    uint32_t start = 0;
+    for (const struct node *node = analysis->first; node < analysis->end; node++) {
+        bool precedes_trampoline =
+            node + 1 < analysis->end && node[1].instruction.flow == FLOW_SIGNAL;
+        if (is_filler(node) && (node->reached.kind == SHAPE_UNREACHED || precedes_trampoline))
+            continue;
+        rule_rows_add(rows, start, rule_of(analysis, node));
+        start = node->offset + node->instruction.size;
+    }
+    if (start < code->bytes.size)
+        rule_rows_add(rows, start, rule_outside(code, code->start + code->bytes.size));
+}
+
+void code_rules(const struct bare_code *code, GArray *rows)
+{
+    if (!code->bytes.size || code->bytes.size > MAX_CODE_BYTES) {
+        rule_rows_add(rows, 0, rule_of_kind(code->unproven));
+        return;
+    }
+    g_autoptr(GArray) nodes = g_array_new(FALSE, FALSE, sizeof(struct node));
+    for (uint32_t offset = 0; offset < code->bytes.size;) {
+        struct node node = {.instruction = machine_code_decode(code->bytes, code->start, offset),
+                            .offset = offset};
+        g_array_append_val(nodes, node);
+        offset += node.instruction.size;
+    }
+    g_autoptr(GPtrArray) pending = g_ptr_array_new();
+    struct node *first = &g_array_index(nodes, struct node, 0);
+    struct analysis analysis = {code, first, first + nodes->len, pending};
+    link_nodes(&analysis);
+    argue_backwards(&analysis);
+    argue_forwards(&analysis);
+    refute_forks(&analysis);
+    add_rows(&analysis, rows);
+}

@@ -1,0 +1,48 @@
+/* What every source of unwind rules builds its answers from. */
+#pragma once
+
+#include <glib.h>
+#include <stdint.h>
+#include <string.h>
+
+#include "unwind_rule.h"
+
+/* The addresses from start up to, but not including, end. */
+struct extent {
+    uint64_t start;
+    uint64_t end;
+};
+
+static inline struct extent extent_overlap(struct extent a, struct extent b)
+{
+    return (struct extent){MAX(a.start, b.start), MIN(a.end, b.end)};
+}
+
+static inline struct unwind_rule rule_of_kind(enum unwind_kind kind)
+{
+    return (struct unwind_rule){.kind = kind};
+}
+
+/* The rule of a frame that a call has made, and that has saved no register. */
+static inline struct unwind_rule rule_of_frame(uint8_t cfa_register, int32_t cfa_offset)
+{
+    return (struct unwind_rule){.kind = UNWIND_DIRECT,
+                                .cfa_register = cfa_register,
+                                .cfa_offset = cfa_offset,
+                                .place[UNWIND_RETURN] = UNWIND_AT_CFA,
+                                .offset[UNWIND_RETURN] = ARCH_FRAME_RETURN};
+}
+
+static inline GArray *rule_rows_new(void)
+{
+    return g_array_new(FALSE, FALSE, sizeof(struct unwind_row));
+}
+
+/* Appends a row, unless the last one already has that rule. */
+static inline void rule_rows_add(GArray *rows, uint32_t start, struct unwind_rule rule)
+{
+    struct unwind_row row = {start, rule};
+    if (!rows->len || memcmp(&g_array_index(rows, struct unwind_row, rows->len - 1).rule, &rule,
+                             sizeof(rule)) != 0)
+        g_array_append_val(rows, row);
+}
