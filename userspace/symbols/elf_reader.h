@@ -16,13 +16,16 @@
 struct elf_reader;
 struct elf_file;
 
-/* The child is this same program, so main() starts with this call. In the child it never returns.
- */
+/* The child is this same program, so main() starts with this. In the child it never returns. */
 void elf_reader_serve_if_child(int argc, char **argv);
 
-/* The child sheds its caches to keep its private memory within memory_bytes. */
+/* The child sheds its caches to keep its heap and mapped files within memory_bytes. */
 struct elf_reader *elf_reader_new(uint64_t memory_bytes);
+/* Its files must have been closed. */
 void elf_reader_free(struct elf_reader *reader);
+
+/* How long the child may take over one page or one name. It starts as 5 s. */
+void elf_reader_set_time_limit(struct elf_reader *reader, int milliseconds);
 
 struct elf_reader_usage {
     pid_t child; /* 0 while there is none */
@@ -43,8 +46,14 @@ void elf_file_close(struct elf_file *file);
 const char *elf_file_build_id(const struct elf_file *file);
 
 /*
+ * One line on what the file's names lack and why, or NULL. It can change with any call on the file,
+ * and is valid until then. It holds paths that a profiled process chose.
+ */
+const char *elf_file_remark(const struct elf_file *file);
+
+/*
  * A file that crashed or hung the child fails every later call at once, with the same cause.
- * Other files carry on in a new child.
+ * Other files carry on in a new child. Bad DWARF or a bad debug file costs only what it would add.
  */
 
 /* Sets rows (struct unwind_row) to the rules of the page at page_offset: sorted, the first at 0. */
@@ -59,6 +68,9 @@ struct elf_name {
 };
 typedef void elf_name_fn(void *context, size_t index, const struct elf_name *name);
 
-/* Calls found once for each of the offsets, in order. A name is valid during that call. */
+/*
+ * Calls found once for each of the offsets, in order. A name is valid during that call, which must
+ * not use the reader. Its strings are any bytes, up to 1,024 of them.
+ */
 bool elf_file_names(struct elf_file *file, const uint64_t *offsets, size_t count,
                     elf_name_fn *found, void *context, GError **error);

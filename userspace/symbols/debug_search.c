@@ -1,0 +1,84 @@
+#include "symbols/debug_search.h"
+
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <linux/openat2.h>
+#include <sys/stat.h>
+#include <sys/statfs.h>
+#include <sys/syscall.h>
+
+#include "base/fd.h"
+
+#define DEBUG_DIRECTORY "/usr/lib/debug"
+
+char *build_id_text(const struct elf_build_id *id)
+{
+    GString *text = g_string_new(NULL);
+    for (size_t i = 0; i < id->size; i++)
+        g_string_append_printf(text, "%02x", id->bytes[i]);
+    return g_string_free(text, FALSE);
+}
+
+/* O_PATH opens no device and waits for no FIFO. The kernel's own files only look regular. */
+static int open_regular(int root_fd, const char *path)
+{
+    struct open_how how = {.flags = O_PATH | O_CLOEXEC,
+                           .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
+    auto_fd int place = (int)syscall(SYS_openat2, root_fd, path, &how, sizeof(how));
+    struct stat status;
+    struct statfs system;
+    if (place < 0 || fstat(place, &status) || !S_ISREG(status.st_mode) || !status.st_size ||
+        fstatfs(place, &system) || system.f_type == SYSFS_MAGIC ||
+        system.f_type == PROC_SUPER_MAGIC)
+        return -1;
+    g_autofree char *again = g_strdup_printf("/proc/self/fd/%d", place);
+    return open(again, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+}
+
+/* The host goes first, so that a container cannot rename code that the two share. */
+static void offer_all(const struct debug_search *search, const GPtrArray *paths)
+{
+    auto_fd int own_root = open("/", O_PATH | O_CLOEXEC);
+    const int roots[] = {own_root, search->root_fd};
+    for (size_t root = 0; root < G_N_ELEMENTS(roots); root++) {
+        for (guint i = 0; roots[root] >= 0 && i < paths->len; i++) {
+            auto_fd int fd = open_regular(roots[root], paths->pdata[i]);
+            if (fd >= 0 && search->offer(search->context, fd, paths->pdata[i]))
+                return;
+        }
+    }
+}
+
+static GPtrArray *paths_by_build_id(const struct elf_build_id *id)
+{
+    GPtrArray *paths = g_ptr_array_new_with_free_func(g_free);
+    g_autofree char *text = build_id_text(id);
+    if (id->size > 1)
+        g_ptr_array_add(
+            paths, g_strdup_printf(DEBUG_DIRECTORY "/.build-id/%.2s/%s.debug", text, text + 2));
+    return paths;
+}
+
+void debug_search_file(const struct debug_search *search, const char *path,
+                       const struct elf_description *description)
+{
+    g_autoptr(GPtrArray) paths = paths_by_build_id(&description->build_id);
+    g_autofree char *directory = g_path_get_dirname(path);
+    const char *link = description->debug_link;
+    if (*link && *path == '/') {
+        g_ptr_array_add(paths, g_build_filename(directory, link, NULL));
+        g_ptr_array_add(paths, g_build_filename(directory, ".debug", link, NULL));
+        g_ptr_array_add(paths, g_build_filename(DEBUG_DIRECTORY, directory, link, NULL));
+    }
+    offer_all(search, paths);
+}
+
+void debug_search_alt(const struct debug_search *search, const char *path,
+                      const struct elf_description *description)
+{
+    g_autoptr(GPtrArray) paths = paths_by_build_id(&description->alt_build_id);
+    g_autofree char *directory = g_path_get_dirname(path);
+    const char *link = description->alt_link;
+    g_ptr_array_add(paths, g_build_filename(*link == '/' ? "/" : directory, link, NULL));
+    offer_all(search, paths);
+}

@@ -1,0 +1,187 @@
+#include "symbols/elf_cache.h"
+
+#include <malloc.h>
+#include <sys/resource.h>
+
+#include "base/clock.h"
+
+enum {
+    /* A fault maps up to 64 KiB of a file. */
+    FAULTS_BETWEEN_CHECKS = 32,
+    /* Each is up to three mappings, and a process may have 65,530. */
+    MAX_FILES = 4096,
+    /* Inflating is slow, so a file keeps its room for this long after its last use. */
+    INFLATED_KEPT_S = 30,
+};
+
+struct cached {
+    uint64_t id;
+    GList link;
+    struct elf_object *object;
+    int64_t used_ns;
+    uint64_t inflated_bytes;
+    bool has_pages;
+};
+
+struct elf_cache {
+    uint64_t heap_bytes;
+    uint64_t inflated_bytes;
+    long faults;
+    GHashTable *by_id;
+    GQueue by_use; /* the current file is at the head */
+};
+
+struct elf_cache *elf_cache_new(uint64_t memory_bytes)
+{
+    struct elf_cache *cache = g_new0(struct elf_cache, 1);
+    cache->heap_bytes = memory_bytes / 8 * 7; /* the rest is for mapped pages */
+    cache->by_id = g_hash_table_new(g_int64_hash, g_int64_equal);
+    /* A fixed threshold: large blocks always go back to the kernel when they are freed. */
+    mallopt(M_MMAP_THRESHOLD, 128 << 10);
+    return cache;
+}
+
+static void forget(struct elf_cache *cache, struct cached *file)
+{
+    cache->inflated_bytes -= file->inflated_bytes;
+    g_hash_table_remove(cache->by_id, &file->id);
+    g_queue_unlink(&cache->by_use, &file->link);
+    elf_object_free(file->object);
+    g_free(file);
+}
+
+void elf_cache_remove(struct elf_cache *cache, uint64_t id)
+{
+    struct cached *file = g_hash_table_lookup(cache->by_id, &id);
+    if (file)
+        forget(cache, file);
+}
+
+void elf_cache_add(struct elf_cache *cache, uint64_t id, struct elf_object *object)
+{
+    elf_cache_remove(cache, id);
+    if (cache->by_use.length == MAX_FILES)
+        forget(cache, cache->by_use.tail->data);
+    struct cached *file = g_new(struct cached, 1);
+    *file = (struct cached){.id = id, .link.data = file, .object = object, .has_pages = true};
+    g_hash_table_insert(cache->by_id, &file->id, file);
+    g_queue_push_head_link(&cache->by_use, &file->link);
+}
+
+struct elf_object *elf_cache_use(struct elf_cache *cache, uint64_t id)
+{
+    struct cached *file = g_hash_table_lookup(cache->by_id, &id);
+    if (!file)
+        return NULL;
+    g_queue_unlink(&cache->by_use, &file->link);
+    g_queue_push_head_link(&cache->by_use, &file->link);
+    file->used_ns = clock_ns(CLOCK_MONOTONIC);
+    file->has_pages = true;
+    return file->object;
+}
+
+static uint64_t heap_in_use(void)
+{
+    struct mallinfo2 heap = mallinfo2();
+    return heap.uordblks + heap.hblkhd;
+}
+
+enum loss {
+    LOSE_DWARF_CACHE,
+    LOSE_PLAIN_FILE,
+    LOSE_ANY_FILE,
+};
+
+/* Takes from the other files, the least recently used first. Returns whether that was enough. */
+static bool shed_others(struct elf_cache *cache, enum loss loss, uint64_t target)
+{
+    for (GList *link = cache->by_use.tail; link != cache->by_use.head;) {
+        struct cached *file = link->data;
+        link = link->prev;
+        bool whole = loss == LOSE_ANY_FILE || (loss == LOSE_PLAIN_FILE && !file->inflated_bytes);
+        if (whole)
+            forget(cache, file);
+        if ((whole || elf_object_drop_dwarf_cache(file->object)) && heap_in_use() <= target)
+            return true;
+    }
+    return false;
+}
+
+static bool shed_cheaply(struct elf_cache *cache, uint64_t target)
+{
+    return shed_others(cache, LOSE_DWARF_CACHE, target) ||
+           shed_others(cache, LOSE_PLAIN_FILE, target);
+}
+
+static void shed(struct elf_cache *cache)
+{
+    struct elf_object *current = ((struct cached *)cache->by_use.head->data)->object;
+    if (shed_cheaply(cache, cache->heap_bytes))
+        return;
+    /* If one look-up fills the memory, every look-up would start from nothing. */
+    if (elf_object_drop_dwarf_cache(current) == 1)
+        elf_object_give_up_dwarf(current, ELF_REMARK_DWARF_TOO_LARGE);
+    if (heap_in_use() > cache->heap_bytes)
+        shed_others(cache, LOSE_ANY_FILE, cache->heap_bytes);
+}
+
+bool elf_cache_admit_dwarf(struct elf_cache *cache)
+{
+    struct cached *current = cache->by_use.head->data;
+    uint64_t needed = elf_object_inflated_bytes(current->object) - current->inflated_bytes;
+    uint64_t room = cache->heap_bytes / 4 * 3;
+    if (needed > room)
+        return false;
+    for (GList *link = cache->by_use.tail; cache->inflated_bytes + needed > room;) {
+        struct cached *file = link->data;
+        if (current->used_ns - file->used_ns < INFLATED_KEPT_S * NS_PER_S)
+            return false;
+        link = link->prev;
+        if (file->inflated_bytes)
+            forget(cache, file);
+    }
+    current->inflated_bytes += needed;
+    cache->inflated_bytes += needed;
+    if (needed && heap_in_use() + needed > cache->heap_bytes) {
+        shed_cheaply(cache, cache->heap_bytes - needed);
+        malloc_trim(0);
+    }
+    return true;
+}
+
+static long count_faults(void)
+{
+    struct rusage usage = {0};
+    getrusage(RUSAGE_SELF, &usage);
+    return usage.ru_minflt + usage.ru_majflt;
+}
+
+/* The files that have pages were all used since the last time, so they are at the head. */
+static void drop_pages(struct elf_cache *cache)
+{
+    for (GList *link = cache->by_use.head; link; link = link->next) {
+        struct cached *file = link->data;
+        if (!file->has_pages)
+            break;
+        elf_object_drop_pages(file->object);
+        file->has_pages = link == cache->by_use.head;
+    }
+    cache->faults = count_faults();
+}
+
+void elf_cache_enforce(struct elf_cache *cache)
+{
+    if (!cache->by_use.head || count_faults() - cache->faults < FAULTS_BETWEEN_CHECKS)
+        return;
+    if (heap_in_use() > cache->heap_bytes) {
+        shed(cache);
+        malloc_trim(0);
+    }
+    drop_pages(cache);
+}
+
+void elf_cache_rest(struct elf_cache *cache)
+{
+    malloc_trim(0);
+    drop_pages(cache);
+}

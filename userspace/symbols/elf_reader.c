@@ -1,0 +1,392 @@
+#include "symbols/elf_reader.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/error.h"
+#include "base/fd.h"
+#include "symbols/debug_search.h"
+#include "symbols/elf_child.h"
+
+enum {
+    TIME_LIMIT_MS = 5000,
+    /* The file, its debug file and its alt file, numbered by the operations that send them. */
+    PARTS = ELF_ATTACH_ALT + 1,
+};
+
+struct elf_reader {
+    uint64_t memory_bytes;
+    int time_limit_ms;
+    struct elf_child *child;
+    uint64_t restarts;
+    uint64_t last_id;
+    struct elf_request request;
+    struct elf_reply reply;
+    struct elf_description description; /* from the last part that was accepted */
+};
+
+struct part {
+    int fd;
+    off_t size;
+    guint description_hash;
+    bool accepted;
+};
+
+struct elf_file {
+    struct elf_reader *reader;
+    uint64_t id;
+    struct part parts[PARTS];
+    char *path;
+    char *build_id;
+    bool uses_dwarf;
+    uint64_t sent_to; /* one more than the reader's restarts, while its child has the file */
+    char *remark;
+    GError *failure;
+};
+
+enum result {
+    DONE,
+    NO_CHILD,
+    FORGOTTEN,
+    REFUSED,
+    CHANGED,
+    CRASHED,
+    HUNG,
+};
+
+static const struct {
+    int code;
+    const char *text;
+} causes[] = {
+    [FORGOTTEN] = {ENOMEM, "does not fit in memory"},
+    [REFUSED] = {ENOEXEC, "is not a readable ELF file"},
+    [CHANGED] = {ESTALE, "was overwritten while in use"},
+    [CRASHED] = {EIO, "crashed the sandboxed reader (damaged, or too large)"},
+    [HUNG] = {ETIMEDOUT, "took too long to read"},
+};
+
+static const char *const remarks[ELF_REMARKS] = {
+    [ELF_REMARK_SYMBOLS_TOO_LARGE] = "its symbol table is too large; raise `memory`",
+    [ELF_REMARK_MINI_DEBUG_UNREADABLE] = "its .gnu_debugdata is damaged or too large",
+    [ELF_REMARK_DWARF_TOO_LARGE] = "no inlines or lines: its DWARF is too large; raise `memory`",
+    [ELF_REMARK_DWARF_UNREADABLE] = "no inlines or lines: libdw cannot read its DWARF",
+    [ELF_REMARK_ALT_MISSING] = "no inlines or lines: install the file in its .gnu_debugaltlink",
+};
+
+struct elf_reader *elf_reader_new(uint64_t memory_bytes)
+{
+    struct elf_reader *reader = g_new0(struct elf_reader, 1);
+    reader->memory_bytes = memory_bytes;
+    reader->time_limit_ms = TIME_LIMIT_MS;
+    return reader;
+}
+
+void elf_reader_free(struct elf_reader *reader)
+{
+    if (reader)
+        elf_child_free(reader->child);
+    g_free(reader);
+}
+
+void elf_reader_set_time_limit(struct elf_reader *reader, int milliseconds)
+{
+    reader->time_limit_ms = milliseconds;
+}
+
+struct elf_reader_usage elf_reader_usage(const struct elf_reader *reader)
+{
+    return (struct elf_reader_usage){reader->child ? elf_child_pid(reader->child) : 0,
+                                     reader->restarts};
+}
+
+static enum result end_child(struct elf_reader *reader, enum result why)
+{
+    g_clear_pointer(&reader->child, elf_child_free);
+    reader->restarts++;
+    return why;
+}
+
+G_GNUC_PRINTF(2, 3) static void set_remark(struct elf_file *file, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    g_autofree char *text = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+    g_free(file->remark);
+    file->remark = g_strdup_printf("%s: %s", file->path, text);
+}
+
+static enum result ask(struct elf_file *file, enum elf_operation operation, size_t count, int fd)
+{
+    struct elf_reader *reader = file->reader;
+    reader->request.file = file->id;
+    reader->request.operation = operation;
+    reader->request.count = count;
+    reader->request.skip_dwarf = !file->uses_dwarf;
+    enum elf_outcome outcome =
+        elf_child_ask(reader->child, &reader->request, fd, reader->time_limit_ms, &reader->reply);
+    if (outcome != ELF_ANSWERED)
+        return end_child(reader, outcome == ELF_HUNG ? HUNG : CRASHED);
+    if (reader->reply.remark)
+        set_remark(file, "%s", remarks[reader->reply.remark]);
+    if (reader->reply.status == ELF_DONE)
+        return DONE;
+    return reader->reply.status == ELF_FORGOTTEN ? FORGOTTEN : REFUSED;
+}
+
+static enum result send_part(struct elf_file *file, enum elf_operation operation)
+{
+    struct elf_reader *reader = file->reader;
+    struct part *part = &file->parts[operation];
+    struct stat status;
+    if (fstat(part->fd, &status) || !S_ISREG(status.st_mode))
+        return REFUSED;
+    if (part->accepted && status.st_size != part->size)
+        return CHANGED;
+    reader->request.skip_checksum = part->accepted;
+    enum result result = ask(file, operation, 0, part->fd);
+    if (result != DONE)
+        return result;
+    if (!elf_decode_description(reader->reply.data, reader->reply.size, &reader->description))
+        return end_child(reader, CRASHED);
+
+    g_autoptr(GBytes) bytes = g_bytes_new_static(reader->reply.data, reader->reply.size);
+    if (part->accepted && g_bytes_hash(bytes) != part->description_hash)
+        return CHANGED;
+    *part = (struct part){part->fd, status.st_size, g_bytes_hash(bytes), true};
+    return DONE;
+}
+
+static bool child_has(const struct elf_file *file)
+{
+    return file->sent_to == file->reader->restarts + 1;
+}
+
+static enum result send_file(struct elf_file *file, GError **error)
+{
+    struct elf_reader *reader = file->reader;
+    if (!reader->child && !(reader->child = elf_child_new(reader->memory_bytes, error)))
+        return NO_CHILD;
+    enum result result = DONE;
+    for (int part = 0; !child_has(file) && result == DONE && part < PARTS; part++)
+        if (file->parts[part].accepted || part == ELF_OPEN)
+            result = send_part(file, part);
+    if (result == DONE)
+        file->sent_to = reader->restarts + 1;
+    return result;
+}
+
+/* One exchange about a file that the child has, with its reply checked and used. */
+typedef enum result step_fn(struct elf_file *file, void *context);
+
+/*
+ * A child may have shed the file, have been killed while idle, or have been spoilt by another file.
+ * So only a second failure counts against this one. A hang is too costly to try again.
+ */
+static enum result attempt(struct elf_file *file, step_fn *step, void *context, GError **error)
+{
+    enum result result = FORGOTTEN;
+    for (int crashes = 0, tries = 0; crashes < 2 && tries < 3; tries++) {
+        result = send_file(file, error);
+        if (result == DONE && step)
+            result = step(file, context);
+        if (result != FORGOTTEN && result != CRASHED)
+            break;
+        crashes += result == CRASHED;
+        file->sent_to = 0;
+    }
+    return result;
+}
+
+static void drop_part(struct part *part)
+{
+    close_fd(&part->fd);
+    part->accepted = false;
+}
+
+/* Returns false if there is nothing left to do without. */
+static bool give_up_extras(struct elf_file *file, enum result why, bool wants_names)
+{
+    if (wants_names && file->uses_dwarf && why >= CRASHED) {
+        set_remark(file, "no inlines or lines: its DWARF %s", causes[why].text);
+    } else if (file->parts[ELF_ATTACH_DEBUG].accepted || file->parts[ELF_ATTACH_ALT].accepted) {
+        set_remark(file, "its debug file is ignored: it %s", causes[why].text);
+        drop_part(&file->parts[ELF_ATTACH_DEBUG]);
+    } else {
+        return false;
+    }
+    drop_part(&file->parts[ELF_ATTACH_ALT]);
+    file->uses_dwarf = false;
+    file->sent_to = 0;
+    return true;
+}
+
+static enum result names_step(struct elf_file *file, void *context);
+
+static bool run(struct elf_file *file, step_fn *step, void *context, GError **error)
+{
+    while (!file->failure) {
+        enum result result = attempt(file, step, context, error);
+        if (result == DONE || result == NO_CHILD)
+            return result == DONE;
+        if (!give_up_extras(file, result, step == names_step))
+            fail(&file->failure, causes[result].code, "%s %s; its code stays unnamed", file->path,
+                 causes[result].text);
+    }
+    g_propagate_error(error, g_error_copy(file->failure));
+    return false;
+}
+
+struct offer {
+    struct elf_file *file;
+    enum elf_operation part;
+    char *path; /* of the last file that was accepted */
+    struct elf_description description;
+};
+
+static enum result attach_step(struct elf_file *file, void *context)
+{
+    return send_part(file, ((const struct offer *)context)->part);
+}
+
+static bool offer_candidate(void *context, int fd, const char *path)
+{
+    struct offer *offer = context;
+    struct elf_file *file = offer->file;
+    struct stat own;
+    struct stat candidate;
+    if (fstat(file->parts[ELF_OPEN].fd, &own) || fstat(fd, &candidate) ||
+        (own.st_dev == candidate.st_dev && own.st_ino == candidate.st_ino))
+        return false;
+    /* Anyone can copy a build id. */
+    if (candidate.st_uid && candidate.st_uid != own.st_uid) {
+        set_remark(file, "%s is ignored: it belongs neither to root nor to this file's owner",
+                   path);
+        return false;
+    }
+    file->parts[offer->part].fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+    enum result result = attempt(file, attach_step, offer, NULL);
+    if (result != DONE) {
+        drop_part(&file->parts[offer->part]);
+        if (result != NO_CHILD)
+            set_remark(file, "%s is ignored: it %s", path,
+                       result == REFUSED ? "is not from the same build" : causes[result].text);
+        return false;
+    }
+    g_clear_pointer(&file->remark, g_free);
+    g_free(offer->path);
+    offer->path = g_strdup(path);
+    offer->description = file->reader->description;
+    return true;
+}
+
+static void find_debug_files(struct elf_file *file, int root_fd)
+{
+    struct offer offer = {file, ELF_ATTACH_DEBUG, g_strdup(file->path), file->reader->description};
+    struct debug_search search = {root_fd, offer_candidate, &offer};
+    if (!offer.description.has_dwarf)
+        debug_search_file(&search, offer.path, &offer.description);
+    file->uses_dwarf = offer.description.has_dwarf;
+    offer.part = ELF_ATTACH_ALT;
+    if (file->uses_dwarf && *offer.description.alt_link)
+        debug_search_alt(&search, offer.path, &offer.description);
+    g_free(offer.path);
+}
+
+struct elf_file *elf_file_open(struct elf_reader *reader, int fd, int root_fd, const char *path,
+                               GError **error)
+{
+    struct elf_file *file = g_new(struct elf_file, 1);
+    *file = (struct elf_file){.reader = reader,
+                              .id = ++reader->last_id,
+                              .parts = {{.fd = fd}, {.fd = -1}, {.fd = -1}},
+                              .path = g_strdup(path)};
+    if (!run(file, NULL, NULL, error)) {
+        elf_file_close(file);
+        return NULL;
+    }
+    file->build_id = build_id_text(&reader->description.build_id);
+    find_debug_files(file, root_fd);
+    return file;
+}
+
+void elf_file_close(struct elf_file *file)
+{
+    if (!file)
+        return;
+    if (file->reader->child)
+        ask(file, ELF_CLOSE, 0, -1);
+    for (size_t part = 0; part < PARTS; part++)
+        drop_part(&file->parts[part]);
+    g_clear_error(&file->failure);
+    g_free(file->remark);
+    g_free(file->build_id);
+    g_free(file->path);
+    g_free(file);
+}
+
+const char *elf_file_build_id(const struct elf_file *file)
+{
+    return file->build_id;
+}
+
+const char *elf_file_remark(const struct elf_file *file)
+{
+    return file->remark;
+}
+
+struct rules_call {
+    uint64_t page_offset;
+    GArray *rows;
+};
+
+static enum result rules_step(struct elf_file *file, void *context)
+{
+    struct elf_reader *reader = file->reader;
+    const struct rules_call *call = context;
+    reader->request.offsets[0] = call->page_offset;
+    enum result result = ask(file, ELF_RULES, 1, -1);
+    if (result == DONE && !elf_decode_rows(reader->reply.data, reader->reply.size, call->rows))
+        return end_child(reader, CRASHED);
+    return result;
+}
+
+bool elf_file_rules(struct elf_file *file, uint64_t page_offset, GArray *rows, GError **error)
+{
+    return run(file, rules_step, &(struct rules_call){page_offset, rows}, error);
+}
+
+struct names_call {
+    const uint64_t *offsets;
+    size_t count;
+    size_t done;
+    elf_name_fn *found;
+    void *context;
+};
+
+static enum result names_step(struct elf_file *file, void *context)
+{
+    struct elf_reader *reader = file->reader;
+    struct names_call *call = context;
+    size_t count = MIN(call->count - call->done, ELF_MAX_OFFSETS);
+    memcpy(reader->request.offsets, call->offsets + call->done, count * sizeof(*call->offsets));
+    enum result result = ask(file, ELF_NAMES, count, -1);
+    if (result != DONE)
+        return result;
+    size_t answered = elf_decode_names(reader->reply.data, reader->reply.size, call->offsets,
+                                       call->done, count, call->found, call->context);
+    call->done += answered;
+    return answered ? DONE : end_child(reader, CRASHED);
+}
+
+bool elf_file_names(struct elf_file *file, const uint64_t *offsets, size_t count,
+                    elf_name_fn *found, void *context, GError **error)
+{
+    struct names_call call = {offsets, count, 0, found, context};
+    while (call.done < count)
+        if (!run(file, names_step, &call, error))
+            return false;
+    return true;
+}

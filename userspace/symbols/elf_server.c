@@ -1,0 +1,154 @@
+/* The sandboxed child's side of the protocol. */
+#include <libelf.h>
+#include <poll.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+
+#include "base/clock.h"
+#include "base/fd.h"
+#include "symbols/elf_cache.h"
+#include "symbols/sandbox.h"
+
+enum {
+    IDLE_MS = 200,
+    /* Past either of these a reply ends early, and the parent asks for the rest. */
+    REPLY_MS = 200,
+    REPLY_BYTES = 64 << 10,
+    /* The writable data of the program and its libraries. */
+    STATIC_DATA_BYTES = 4 << 20,
+};
+
+_Static_assert(REPLY_BYTES + ELF_MAX_FRAMES * (2 * ELF_MAX_TEXT + 32) < ELF_MAX_REPLY,
+               "the longest name fits after any reply that may go on");
+
+struct server {
+    uint64_t memory_bytes;
+    struct elf_cache *cache;
+    struct elf_request request;
+    struct elf_reply_header header;
+    GByteArray *reply; /* starts with room for the header */
+};
+
+static bool receive_request(struct elf_request *request, int *fd)
+{
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(*fd))];
+    struct iovec data = {request, sizeof(*request)};
+    struct msghdr message = {.msg_iov = &data,
+                             .msg_iovlen = 1,
+                             .msg_control = control,
+                             .msg_controllen = sizeof(control)};
+    ssize_t size = recvmsg(ELF_CHILD_SOCKET, &message, 0);
+    if (size < (ssize_t)elf_request_size(0))
+        return false;
+    if (CMSG_FIRSTHDR(&message))
+        memcpy(fd, CMSG_DATA((struct cmsghdr *)control), sizeof(*fd));
+    ssize_t rest = (ssize_t)elf_request_size(request->count) - size;
+    return !rest || recv(ELF_CHILD_SOCKET, (char *)request + size, rest, MSG_WAITALL) == rest;
+}
+
+static bool send_reply(struct server *server)
+{
+    GByteArray *reply = server->reply;
+    server->header.size = reply->len - sizeof(server->header);
+    memcpy(reply->data, &server->header, sizeof(server->header));
+    for (size_t sent = 0; sent < reply->len;) {
+        ssize_t size = send(ELF_CHILD_SOCKET, reply->data + sent, reply->len - sent, MSG_NOSIGNAL);
+        if (size < 0)
+            return false;
+        sent += size;
+    }
+    server->header = (struct elf_reply_header){0};
+    g_byte_array_set_size(reply, sizeof(server->header));
+    return true;
+}
+
+static void describe(struct server *server, const struct elf_description *description)
+{
+    if (description)
+        g_byte_array_append(server->reply, (const guint8 *)description, sizeof(*description));
+    else
+        server->header.status = ELF_REFUSED;
+}
+
+static void answer_open(struct server *server, int fd)
+{
+    struct elf_object *object = elf_object_new(fd, server->memory_bytes);
+    if (object)
+        elf_cache_add(server->cache, server->request.file, object);
+    describe(server, object ? elf_object_description(object) : NULL);
+}
+
+static void answer_rules(struct server *server, struct elf_object *object)
+{
+    g_autoptr(GArray) rows = g_array_new(FALSE, FALSE, sizeof(struct unwind_row));
+    elf_object_rules(object, server->request.offsets[0], rows);
+    g_byte_array_append(server->reply, (const guint8 *)rows->data,
+                        rows->len * sizeof(struct unwind_row));
+}
+
+static void answer_names(struct server *server, struct elf_object *object)
+{
+    const struct elf_request *request = &server->request;
+    int64_t deadline = clock_ns(CLOCK_MONOTONIC) + REPLY_MS * NS_PER_MS;
+    bool no_room = !request->skip_dwarf && !elf_cache_admit_dwarf(server->cache);
+    for (uint32_t i = 0; i < request->count; i++) {
+        elf_object_name(object, request->offsets[i], !request->skip_dwarf && !no_room,
+                        server->reply);
+        elf_cache_enforce(server->cache);
+        if (server->reply->len > REPLY_BYTES || clock_ns(CLOCK_MONOTONIC) > deadline)
+            break;
+    }
+    server->header.remark = no_room ? ELF_REMARK_DWARF_TOO_LARGE : elf_object_remark(object);
+}
+
+static void answer(struct server *server, int fd)
+{
+    const struct elf_request *request = &server->request;
+    struct elf_object *object = elf_cache_use(server->cache, request->file);
+    if (request->operation == ELF_OPEN)
+        answer_open(server, fd);
+    else if (request->operation == ELF_CLOSE)
+        elf_cache_remove(server->cache, request->file);
+    else if (!object)
+        server->header.status = ELF_FORGOTTEN;
+    else if (request->operation == ELF_ATTACH_DEBUG)
+        describe(server, elf_object_attach_debug(object, fd, request->skip_checksum));
+    else if (request->operation == ELF_ATTACH_ALT)
+        describe(server, elf_object_attach_alt(object, fd));
+    else if (request->operation == ELF_RULES)
+        answer_rules(server, object);
+    else
+        answer_names(server, object);
+}
+
+static bool serve_one(struct server *server)
+{
+    if (poll(&(struct pollfd){.fd = ELF_CHILD_SOCKET, .events = POLLIN}, 1, IDLE_MS) == 0)
+        elf_cache_rest(server->cache);
+    int fd = -1;
+    if (!receive_request(&server->request, &fd))
+        return false;
+    answer(server, fd);
+    close_fd(&fd);
+    elf_cache_enforce(server->cache);
+    return send_reply(server);
+}
+
+void elf_reader_serve_if_child(int argc, char **argv)
+{
+    if (argc != 2 || !g_str_equal(argv[0], ELF_CHILD_NAME))
+        return;
+    prctl(PR_SET_NAME, ELF_CHILD_NAME);
+    elf_version(EV_CURRENT);
+    struct server server = {.memory_bytes = g_ascii_strtoull(argv[1], NULL, 10)};
+    server.cache = elf_cache_new(server.memory_bytes);
+    server.reply = g_byte_array_set_size(g_byte_array_new(), sizeof(server.header));
+
+    /* Shedding comes between steps. The limit stops a single step, which needs room to sort. */
+    int code = -sandbox_enter(ELF_CHILD_SOCKET, 2 * server.memory_bytes + STATIC_DATA_BYTES);
+    g_byte_array_append(server.reply, (const guint8 *)&code, sizeof(code));
+    for (bool alive = send_reply(&server) && !code; alive;)
+        alive = serve_one(&server);
+    _exit(code != 0);
+}

@@ -1,0 +1,191 @@
+#include "symbols/mapped_elf.h"
+
+#include <elfutils/libdwelf.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <zlib.h>
+
+#include "symbols/by_address.h"
+
+enum {
+    MAX_SEGMENTS = 1024,
+    CRC_STEP = 1 << 20,
+};
+
+static const char *section_name(Elf *elf, const GElf_Shdr *header)
+{
+    size_t names;
+    const char *name =
+        elf_getshdrstrndx(elf, &names) ? NULL : elf_strptr(elf, names, header->sh_name);
+    return name ? name : "";
+}
+
+Elf_Scn *mapped_elf_section(const struct mapped_elf *image, const char *name, GElf_Shdr *header)
+{
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(image->elf, section));)
+        if (gelf_getshdr(section, header) && header->sh_type != SHT_NOBITS &&
+            g_str_equal(section_name(image->elf, header), name))
+            return section;
+    return NULL;
+}
+
+const Elf_Data *mapped_elf_section_data(const struct mapped_elf *image, const char *name)
+{
+    GElf_Shdr header;
+    const Elf_Data *data = elf_rawdata(mapped_elf_section(image, name, &header), NULL);
+    return data && data->d_buf ? data : NULL;
+}
+
+const char *elf_string(const Elf_Data *strings, uint64_t offset)
+{
+    if (!strings || !strings->d_buf || offset >= strings->d_size)
+        return NULL;
+    const char *text = (const char *)strings->d_buf + offset;
+    return *text && memchr(text, 0, strings->d_size - offset) ? text : NULL;
+}
+
+static void read_segments(struct mapped_elf *image)
+{
+    GArray *segments = image->segments = g_array_new(FALSE, FALSE, sizeof(struct code_segment));
+    GElf_Phdr header;
+    for (int i = 0; i < MAX_SEGMENTS && gelf_getphdr(image->elf, i, &header); i++) {
+        if (header.p_type != PT_LOAD || !(header.p_flags & PF_X) || !header.p_filesz ||
+            header.p_offset >= image->size)
+            continue;
+        struct code_segment segment = {header.p_offset, header.p_vaddr,
+                                       MIN(header.p_filesz, image->size - header.p_offset)};
+        g_array_append_val(segments, segment);
+    }
+    g_array_sort(segments, compare_addresses);
+    for (guint i = 1; i < segments->len; i++) {
+        struct code_segment *pair = &g_array_index(segments, struct code_segment, i - 1);
+        pair[0].size = MIN(pair[0].size, pair[1].offset - pair[0].offset);
+    }
+}
+
+static void set_build_id(struct elf_build_id *id, const void *bytes, ssize_t size)
+{
+    if (size > 0 && size <= ELF_MAX_BUILD_ID) {
+        id->size = size;
+        memcpy(id->bytes, bytes, size);
+    }
+}
+
+static void read_links(struct mapped_elf *image)
+{
+    struct elf_description *description = &image->description;
+    const void *id = NULL;
+    ssize_t id_size = dwelf_elf_gnu_build_id(image->elf, &id);
+    set_build_id(&description->build_id, id, id_size);
+
+    const char *link = elf_string(mapped_elf_section_data(image, ".gnu_debuglink"), 0);
+    if (link && !strchr(link, '/') && dwelf_elf_gnu_debuglink(image->elf, &image->debug_link_crc))
+        g_strlcpy(description->debug_link, link, sizeof(description->debug_link));
+
+    const Elf_Data *alt = mapped_elf_section_data(image, ".gnu_debugaltlink");
+    link = elf_string(alt, 0);
+    if (link) {
+        size_t used = g_strlcpy(description->alt_link, link, sizeof(description->alt_link)) + 1;
+        set_build_id(&description->alt_build_id, link + used, (ssize_t)(alt->d_size - used));
+    }
+}
+
+static uint64_t inflated_size(Elf_Scn *section, const char *name)
+{
+    GElf_Chdr compression;
+    if (gelf_getchdr(section, &compression))
+        return compression.ch_size;
+    ssize_t size = name[1] == 'z' ? dwelf_scn_gnu_compressed_size(section) : 0;
+    return MAX(size, 0);
+}
+
+/* libdw inflates every section that it knows, so those that names do not need are hidden. */
+static void survey_dwarf(struct mapped_elf *image)
+{
+    static const char *const needed[] = {"info",   "abbrev",      "aranges",  "line",
+                                         "str",    "str_offsets", "line_str", "addr",
+                                         "ranges", "rnglists",    "frame",    NULL};
+    GElf_Shdr header;
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(image->elf, section));) {
+        if (!gelf_getshdr(section, &header) || header.sh_type == SHT_NOBITS)
+            continue;
+        const char *name = section_name(image->elf, &header);
+        if (!g_str_has_prefix(name, ".debug_") && !g_str_has_prefix(name, ".zdebug_"))
+            continue;
+        const char *kind = strchr(name, '_') + 1;
+        if (g_strv_contains(needed, kind)) {
+            uint64_t size = inflated_size(section, name);
+            image->inflated_bytes += MIN(size, UINT32_MAX);
+            image->description.has_dwarf |= g_str_equal(kind, "info");
+        } else {
+            header.sh_type = SHT_NOBITS;
+            gelf_update_shdr(section, &header);
+        }
+    }
+}
+
+struct mapped_elf *mapped_elf_new(int fd)
+{
+    g_autoptr(Elf) elf = elf_begin(fd, ELF_C_READ_MMAP, NULL);
+    size_t size = 0;
+    /* Without the descriptor, libelf cannot put a copy on the heap in place of the mapping. */
+    if (elf_kind(elf) != ELF_K_ELF || elf_cntl(elf, ELF_C_FDDONE) || !elf_rawfile(elf, &size))
+        return NULL;
+
+    struct mapped_elf *image = g_new0(struct mapped_elf, 1);
+    image->bytes = (const uint8_t *)elf_rawfile(elf, &image->size);
+    image->elf = g_steal_pointer(&elf);
+    read_segments(image);
+    read_links(image);
+    survey_dwarf(image);
+    return image;
+}
+
+void mapped_elf_free(struct mapped_elf *image)
+{
+    if (!image)
+        return;
+    elf_end(image->elf);
+    g_array_unref(image->segments);
+    g_free(image);
+}
+
+void mapped_elf_drop_pages(const struct mapped_elf *image)
+{
+    if (image)
+        madvise((void *)image->bytes, image->size, MADV_DONTNEED);
+}
+
+uint32_t mapped_elf_crc(const struct mapped_elf *image)
+{
+    uLong crc = 0;
+    for (size_t at = 0; at < image->size; at += CRC_STEP) {
+        crc = crc32_z(crc, image->bytes + at, MIN(image->size - at, CRC_STEP));
+        mapped_elf_drop_pages(image);
+    }
+    return crc;
+}
+
+bool mapped_elf_address(const struct mapped_elf *image, uint64_t offset, uint64_t *address)
+{
+    for (guint i = 0; i < image->segments->len; i++) {
+        const struct code_segment *code = &g_array_index(image->segments, struct code_segment, i);
+        if (offset - code->offset < code->size) {
+            *address = offset - code->offset + code->address;
+            return true;
+        }
+    }
+    return false;
+}
+
+bool mapped_elf_offset(const struct mapped_elf *image, uint64_t address, uint64_t *offset)
+{
+    for (guint i = 0; i < image->segments->len; i++) {
+        const struct code_segment *code = &g_array_index(image->segments, struct code_segment, i);
+        if (address - code->address < code->size) {
+            *offset = address - code->address + code->offset;
+            return true;
+        }
+    }
+    return false;
+}
