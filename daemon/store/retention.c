@@ -3,7 +3,7 @@
 #include "base/clock.h"
 
 /* Text files stay this long for monitoring to collect, within a share of the size limit. */
-#define FRESH_NS (3600 * NS_PER_S)
+#define FRESH_NS ((__int128)3600 * NS_PER_S)
 
 enum {
     FRESH_SHARE = 2,

@@ -32,6 +32,12 @@ static uint64_t number(struct generator *from, unsigned bits)
     return (high << 32 | g_rand_int(from->random)) >> (64 - bits) >> below(from, bits);
 }
 
+static int64_t signed_number(struct generator *from, unsigned bits)
+{
+    int64_t magnitude = (int64_t)number(from, bits);
+    return below(from, 2) ? magnitude : -magnitude;
+}
+
 static const char *text(struct generator *from)
 {
     char bytes[8];
@@ -128,16 +134,11 @@ static void add_cpu_events(struct generator *from)
 static uint64_t begin(struct generator *from, int fd)
 {
     struct rec_cpu cpu = {number(from, 16), number(from, 32), number(from, 32), number(from, 32)};
-    struct rec_header header = {text_or_none(from),
-                                text_or_none(from),
-                                text_or_none(from),
-                                text_or_none(from),
-                                number(from, 60),
-                                (int64_t)(number(from, 62) - number(from, 62)),
-                                (int64_t)(number(from, 62) - number(from, 62)),
-                                1 + below(from, 9999),
-                                below(from, 2),
-                                &cpu,
+    struct rec_header header = {text_or_none(from),      text_or_none(from),
+                                text_or_none(from),      text_or_none(from),
+                                number(from, 60),        signed_number(from, 62),
+                                signed_number(from, 62), 1 + below(from, 9999),
+                                below(from, 2),          &cpu,
                                 below(from, 2)};
     from->writer = rec_writer_new(fd, &header);
     transcribe_header(from->lines, &header);

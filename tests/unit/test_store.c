@@ -229,6 +229,48 @@ TEST(windows_are_found_across_a_restart)
     store_close(store);
 }
 
+enum {
+    BUSY_WINDOWS = 10,
+    BUSY_FLUSHES = 300,
+};
+
+/* Each flush adds one sample and one nanosecond. */
+static void *write_busily(void *store)
+{
+    for (int i = 0; i < BUSY_WINDOWS; i++) {
+        struct rec_writer *writer = begin(store, "web1", START_NS, false);
+        for (uint64_t flush = 1; flush <= BUSY_FLUSHES; flush++)
+            flush_sample(store, writer, "f", flush);
+    }
+    store_end_window(store);
+    return NULL;
+}
+
+static void count_sample(void *count, G_GNUC_UNUSED const struct rec_sample *sample)
+{
+    ++*(uint64_t *)count;
+}
+
+TEST(a_reader_sees_whole_flushes_while_windows_rotate)
+{
+    struct store *store = open_store(&keep_all);
+    GThread *thread = g_thread_new("writer", write_busily, store);
+    for (uint64_t number = 1; number <= BUSY_WINDOWS;) {
+        if (store_status(store).windows < number)
+            continue;
+        auto_fd int fd = store_open_window(store, number);
+        g_autoptr(recording_t) recording = recording_open(fd, "window", NULL);
+        assert_non_null(recording);
+        uint64_t count = 0;
+        recording_visit(recording, &(struct rec_visitor){.sample = count_sample}, &count);
+        assert_int_equal(count, recording_end_ns(recording));
+        assert_null(recording_damage(recording));
+        number += count == BUSY_FLUSHES;
+    }
+    g_thread_join(thread);
+    store_close(store);
+}
+
 TEST(a_crash_is_published_up_to_its_last_flush)
 {
     pid_t child = fork();
@@ -375,6 +417,7 @@ int main(void)
         IN_SCRATCH(nothing_is_overwritten),
         IN_SCRATCH(any_host_name_gives_a_safe_file_name),
         IN_SCRATCH(windows_are_found_across_a_restart),
+        IN_SCRATCH(a_reader_sees_whole_flushes_while_windows_rotate),
         IN_SCRATCH(a_crash_is_published_up_to_its_last_flush),
         IN_SCRATCH(a_directory_that_cannot_be_used_is_named),
         IN_SCRATCH(failed_writes_are_reported_and_leave_nothing_partial),

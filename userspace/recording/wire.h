@@ -28,7 +28,8 @@ static inline void put_signed(GString *out, uint64_t value)
 
 static inline void put_string(GString *out, const char *text)
 {
-    size_t size = text ? strnlen(text, REC_STRING_MAX) : 0;
+    size_t size = text ? strlen(text) : 0;
+    size = MIN(size, REC_STRING_MAX);
     put_number(out, text ? size + 1 : 0);
     g_string_append_len(out, text, (gssize)size);
 }
