@@ -21,7 +21,6 @@ void histogram_add(struct histogram *histogram, uint32_t bucket, uint64_t count)
 {
     if (!count)
         return;
-    bucket = MIN(bucket, WAIT_BUCKETS - 1);
     uint32_t at = 0;
     for (uint32_t end = histogram->bucket_count; at < end;) {
         uint32_t middle = (at + end) / 2;

@@ -47,9 +47,7 @@ static void label_unnamed(const struct rec_module *module, uint64_t offset, GStr
 void label_frame(const struct recording *recording, const struct rec_location *location,
                  uint32_t frame, bool mark_inlined, GString *label)
 {
-    static const struct rec_module no_module = {.code = REC_NATIVE};
-    const struct rec_module *module =
-        location->module ? recording_module(recording, location->module) : &no_module;
+    const struct rec_module *module = recording_module(recording, location->module);
     const char *function = frame < location->frame_count ? location->frames[frame].function : NULL;
     if (function && *function)
         g_string_assign(label, function);

@@ -166,11 +166,9 @@ static void count_sample(void *context, const struct rec_sample *sample)
 
 static const uint32_t *names_of_location(struct translator *translator, uint32_t number)
 {
-    static const struct rec_location nowhere;
     if (!translator->first_name[number]) {
         translator->first_name[number] = translator->names->len;
-        const struct rec_location *location =
-            number ? recording_location(translator->recording, number) : &nowhere;
+        const struct rec_location *location = recording_location(translator->recording, number);
         for (uint32_t frame = 0; frame < MAX(location->frame_count, 1); frame++) {
             label_frame(translator->recording, location, frame,
                         !translator->profile->shape.functions_only, translator->label);
@@ -249,7 +247,7 @@ static void charge_stacks(const struct tally *tally)
 void profile_add_samples(struct profile *profile, const struct view *view)
 {
     uint32_t hz = recording_header(view->recording)->hz;
-    profile->period_ns = NS_PER_S / CLAMP(hz, 1, NS_PER_S);
+    profile->period_ns = NS_PER_S / MIN(hz, NS_PER_S);
     if (profile->tasks)
         task_table_begin(profile->tasks, view);
 

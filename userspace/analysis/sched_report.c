@@ -86,7 +86,7 @@ static struct sched_wait *copy_wait(struct sched_report *report, const struct re
     for (uint32_t i = 0; i < wait->holder_count; i++) {
         const struct rec_holder *holder = &wait->holders[i];
         copy->holders[i] = (struct sched_holder){.kind = holder->kind, .ns = holder->ns};
-        if (holder->kind == REC_HOLDER_THREAD && holder->thread)
+        if (holder->kind == REC_HOLDER_THREAD)
             copy->holders[i].task = task_table_see(report->tasks, holder->thread, wait->start_ns);
     }
     return copy;
@@ -165,8 +165,8 @@ void sched_report_add(struct sched_report *report, const struct view *view)
 static int compare_threads(const void *left, const void *right)
 {
     const struct sched_thread *a = *(void *const *)left, *b = *(void *const *)right;
-    return order_of(b->wait_ns, a->wait_ns)    ?: order_of(b->run_ns, a->run_ns)
-                                               ?: order_of(a->task->tid, b->task->tid);
+    int order = order_of(b->wait_ns, a->wait_ns) ?: order_of(b->run_ns, a->run_ns);
+    return order ?: order_of(a->task->tid, b->task->tid);
 }
 
 static int compare_cpus(const void *left, const void *right)

@@ -28,7 +28,7 @@ struct view view_of(struct recording *recording, struct range range);
 
 static inline bool view_has_thread(const struct view *view, uint32_t thread)
 {
-    return thread && (!view->selected || view->selected[thread]);
+    return !view->selected || view->selected[thread];
 }
 
 static inline bool view_has_time(const struct view *view, uint64_t time_ns)

@@ -57,7 +57,7 @@ static void say_remark(void *context, const struct rec_remark *remark)
     const struct remarking *remarking = context;
     const struct rec_thread *thread = recording_thread(remarking->view->recording, remark->thread);
     const char *name = label_name(thread->process_name);
-    if (remark->text && has_process(remarking->view, thread) &&
+    if (has_process(remarking->view, thread) &&
         g_hash_table_add(remarking->coverage->remarks_said,
                          g_strconcat(name, "\n", remark->text, NULL)))
         say("%s (pid %u): %s", name, thread->pid, remark->text);
