@@ -45,6 +45,9 @@ char *scene_hostile_name(GRand *random);
 void assert_printable(const char *text);
 void assert_contains(const char *text, const char *part);
 
+/* Before a command: without its capabilities, root too is held to the modes of files. */
+#define WITHOUT_PRIVILEGE "$([ $(id -u) = 0 ] && echo setpriv --bounding-set=-all) "
+
 typedef struct outcome {
     int code;
     char *out, *err;

@@ -240,10 +240,8 @@ static void only_a_stale_socket_is_replaced(void **state G_GNUC_UNUSED)
         control_server_new(loop, "run/s", NULL, &(struct control_hooks){0}, NULL);
     umask(mask);
     assert_prints("stat -c %a run run/s", "755\n660\n", NULL);
-    /* Without its capabilities, root is held to a file's mode too. */
-    assert_refused("chmod 0 run/s; [ $(id -u) = 0 ] && drop='setpriv --bounding-set=-all'; "
-                   "$drop profctl status --socket run/s",
-                   1, "no permission to use run/s: run as root, or join the group profd");
+    assert_refused("chmod 0 run/s; " WITHOUT_PRIVILEGE "profctl status --socket run/s", 1,
+                   "no permission to use run/s: run as root, or join the group profd");
     control_server_free(server);
     sd_event_unref(loop);
 }

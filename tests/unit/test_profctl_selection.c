@@ -141,6 +141,9 @@ static void files_are_read_once_and_bad_ones_named(void **state G_GNUC_UNUSED)
     assert_refused("profctl top --from bad.rec", 1, "bad.rec");
     assert_refused("profctl top --from missing", 1, "cannot read missing: No such file");
     assert_refused("mkfifo pipe; profctl top --from pipe", 1, "not a regular file");
+    assert_refused("mkdir shut; cp *.rec shut; chmod 0 shut/*; " WITHOUT_PRIVILEGE
+                   "profctl top --from shut",
+                   1, "join the group profd");
     assert_refused("mkdir empty; profctl top --from empty", 1, "no readable recording");
     assert_prints("printf XXXX | dd of=1.rec bs=1 seek=$(grep -abo root 1.rec | cut -d: -f1) "
                   "conv=notrunc; profctl snapshot --from 1.rec",

@@ -249,6 +249,8 @@ static void tables_have_the_latest_name_and_lines_that_of_the_time(void **state 
                   "87.5%  70 ms    5  sh        57.1%  x\n"
                   "12.5%  10 ms    6  ld       100.0%  y\n",
                   NULL);
+    assert_prints("profctl top --from a.rec --by thread -n 1 | tail -1 | tr -s ' '",
+                  "87.5% 70 ms 5 sh 57.1% x\n", NULL);
     assert_prints("profctl snapshot --from a.rec --pid 5", "cc;y 3\nsh;a;x 2\nsh;b;x 2\n", NULL);
 }
 

@@ -101,12 +101,14 @@ static char *task_label(const char *prefix, const struct task *task)
                            : g_strdup_printf("%s-%u", prefix, task->tid);
 }
 
-static char *group_label(enum grouping grouping, const struct rec_thread *thread,
+static char *group_label(const struct profile_shape *shape, const struct rec_thread *thread,
                          const struct rec_cgroup *cgroup, const struct task *task)
 {
-    if (task)
-        return task_label(grouping == GROUP_THREAD ? label_name(thread->name) : "pid", task);
-    switch (grouping) {
+    switch (shape->grouping) {
+    case GROUP_THREAD:
+        return task_label(shape->functions_only ? "tid" : label_name(thread->name), task);
+    case GROUP_PROCESS:
+        return task_label("pid", task);
     case GROUP_UNIT:
         return g_strdup(cgroup->unit ?: "[no unit]");
     case GROUP_CONTAINER:
@@ -126,7 +128,7 @@ static uint32_t make_base(struct tally *tally, uint32_t number, bool truncated,
     struct profile *profile = tally->profile;
     const struct rec_thread *thread = recording_thread(tally->view->recording, number);
     const struct rec_cgroup *cgroup = recording_cgroup(tally->view->recording, thread->cgroup);
-    g_autofree char *group = group_label(profile->shape.grouping, thread, cgroup, task);
+    g_autofree char *group = group_label(&profile->shape, thread, cgroup, task);
     uint32_t node = 0;
     if (group) {
         uint32_t name = name_of(profile, label_name(group), false);

@@ -17,7 +17,7 @@ enum grouping {
 
 struct profile_shape {
     enum grouping grouping;
-    /* Leaves out the process's name and [truncated], and does not mark inlined frames. */
+    /* Leaves out process and thread names and [truncated], and does not mark inlined frames. */
     bool functions_only;
     /* Makes a printable copy of a name, before equal names are merged. The profile frees it. */
     char *(*spell)(const char *bytes, bool may_be_leaf);

@@ -1,4 +1,5 @@
 #include <errno.h>
+#include <locale.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -86,6 +87,7 @@ static enum exit_code dispatch(int argc, char **argv)
 
 int main(int argc, char **argv)
 {
+    setlocale(LC_CTYPE, "C.UTF-8"); /* GLib's help is in UTF-8, like all other output */
     enum exit_code code = dispatch(argc, argv);
     if (fflush(stdout) != 0 || ferror(stdout)) {
         say("cannot write the output: %s", g_strerror(errno));

@@ -44,14 +44,19 @@ void source_free(struct source *source)
     g_free(source);
 }
 
+static bool refuse(const char *path, int code, GError **error)
+{
+    return fail(error, code, "cannot read %s: %s%s", path, g_strerror(code),
+                code == EACCES ? "; run as root, or join the group profd" : "");
+}
+
 /* Sets fd, which the caller closes, also on failure. */
 static struct recording *open_file(const char *path, int *fd, GError **error)
 {
     struct stat status;
     *fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC); /* a FIFO must not block */
     if (*fd < 0 || fstat(*fd, &status) < 0) {
-        fail(error, errno, "cannot read %s: %s%s", path, g_strerror(errno),
-             errno == EACCES ? "; run as root, or join the group profd" : "");
+        refuse(path, errno, error);
         return NULL;
     }
     if (!S_ISREG(status.st_mode)) {
@@ -77,6 +82,8 @@ static bool add_file(GArray *files, const char *path, GError **error)
 
 static bool add_directory(GArray *files, const char *path, GError **error)
 {
+    if (access(path, R_OK | X_OK) < 0)
+        return refuse(path, errno, error);
     g_autoptr(GDir) directory = g_dir_open(path, 0, error);
     if (!directory)
         return false;
@@ -84,8 +91,11 @@ static bool add_directory(GArray *files, const char *path, GError **error)
     for (const char *name; (name = g_dir_read_name(directory));) {
         g_autofree char *file = g_build_filename(path, name, NULL);
         g_autoptr(GError) problem = NULL;
-        if (g_str_has_suffix(name, ".rec") && !add_file(files, file, &problem))
-            say("left out: %s", problem->message);
+        if (!g_str_has_suffix(name, ".rec") || add_file(files, file, &problem))
+            continue;
+        if (problem->code == EACCES)
+            return refuse(file, EACCES, error);
+        say("left out: %s", problem->message);
     }
     return files->len > before ||
            fail(error, ENOENT, "%s has no readable recording (NAME.rec)", path);
