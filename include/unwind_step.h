@@ -3,24 +3,8 @@
 
 #include <stdbool.h>
 
+#include "unwind_frame.h"
 #include "unwind_rule.h"
-
-struct unwind_frame {
-    /* An address inside the instruction that this frame is at, so for a caller its call. */
-    __u64 pc;
-    __u64 reg[ARCH_REGISTERS];
-    __u64 known; /* a bit for each register that holds this frame's value */
-};
-
-enum unwind_end {
-    UNWIND_GOES_ON,
-    UNWIND_WHOLE,
-    UNWIND_CUT_TOO_DEEP,
-    UNWIND_CUT_NO_RULES,
-    UNWIND_CUT_UNREADABLE,
-    UNWIND_CUT_UNMAPPED,
-    UNWIND_CUT_NO_ROOM,
-};
 
 /* Reads eight bytes of the stack. Whoever includes this file defines it. */
 static inline bool unwind_read(void *stack, __u64 address, __u64 *value);

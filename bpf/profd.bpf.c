@@ -1,0 +1,7 @@
+/* The kernel programs share maps and so load as one object. */
+#include "modules.h"
+#include "sampler.h"
+#include "sched_trace.h"
+
+/* The kernel offers its tracing helpers only to programs under a GPL-compatible licence. */
+char LICENSE[] SEC("license") = "Dual BSD/GPL";

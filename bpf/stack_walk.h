@@ -1,0 +1,183 @@
+/* Walks the current thread's user stack as far as the daemon has taught it to. */
+#pragma once
+
+#include "kernel.h"
+#include "records.h"
+#include "unwind_step.h"
+
+const volatile __u32 unwind_slot_mask;
+
+struct {
+    __uint(type, BPF_MAP_TYPE_LRU_HASH);
+    __type(key, __u32);
+    __type(value, struct code_table);
+} code_tables SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(map_flags, BPF_F_MMAPABLE);
+    __type(key, __u32);
+    __type(value, struct unwind_line);
+} unwind_lines SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(map_flags, BPF_F_MMAPABLE);
+    __uint(max_entries, UNWIND_RULES);
+    __type(key, __u32);
+    __type(value, struct unwind_rule);
+} unwind_rules SEC(".maps");
+
+/* Aligned, so that a window never crosses into a page that may be missing. */
+enum {
+    STACK_WINDOW_BYTES = 1024,
+    NO_WINDOW = 1
+};
+
+/* It is all in a map value: the verifier would follow a counter on the stack round every loop. */
+struct walk {
+    struct unwind_frame frame;
+    struct mapped_range range; /* the previous frame's */
+    __u64 frame_limit;
+    __u64 window_address;
+    __u64 window[STACK_WINDOW_BYTES / sizeof(__u64)];
+    struct sample_record sample;
+};
+
+static inline bool unwind_read(void *stack, __u64 address, __u64 *value)
+{
+    struct walk *walk = stack;
+    __u64 window = address & ~(__u64)(STACK_WINDOW_BYTES - 1);
+    if (address % sizeof(__u64))
+        return false;
+    if (window != walk->window_address) {
+        walk->window_address = NO_WINDOW;
+        if (bpf_probe_read_user(walk->window, STACK_WINDOW_BYTES, (const void *)window))
+            return false;
+        walk->window_address = window;
+    }
+    *value = walk->window[address % STACK_WINDOW_BYTES / sizeof(__u64)];
+    return true;
+}
+
+/* The functions below are global, so that the verifier goes through each once. */
+
+__noinline int find_mapped_range(struct walk *walk, const struct code_table *table)
+{
+    if (!walk || !table)
+        return false;
+    for (__u32 i = 0; i < MAPPED_RANGES && i < table->count; i++) {
+        const struct mapped_range *range = &table->ranges[i];
+        if (walk->frame.pc >= range->start && walk->frame.pc < range->end) {
+            walk->range = *range;
+            return true;
+        }
+    }
+    return false;
+}
+
+__noinline int find_rule_in_part(__u64 frame, __u32 part)
+{
+    __u64 tag = unwind_line_tag(frame, part);
+    int rule = UNWIND_NOT_IN_LINE;
+    for (__u32 choice = 0; choice < UNWIND_LINE_CHOICES && rule == UNWIND_NOT_IN_LINE; choice++) {
+        __u32 slot = unwind_line_slot(tag, choice, unwind_slot_mask);
+        const struct unwind_line *line = bpf_map_lookup_elem(&unwind_lines, &slot);
+        if (line)
+            rule = unwind_line_rule(line, tag, frame);
+    }
+    return rule;
+}
+
+__noinline int step_by_rule(struct walk *walk, const struct unwind_rule *rule)
+{
+    return walk && rule ? unwind_step(&walk->frame, rule, walk) : UNWIND_CUT_NO_RULES;
+}
+
+/* Returns whether to go on. If it stops with the sample's end not set, it has more to learn. */
+__noinline int walk_one_frame(struct walk *walk, const struct code_table *table)
+{
+    if (!walk)
+        return false;
+    struct sample_record *sample = &walk->sample;
+    __u64 pc = walk->frame.pc;
+    if ((pc < walk->range.start || pc >= walk->range.end) && !find_mapped_range(walk, table))
+        return false;
+
+    __u64 frame = pc + walk->range.to_frame;
+    const struct unwind_rule generated = {.kind = UNWIND_NO_RULES};
+    const struct unwind_rule *rule = &generated;
+    if (frame_kind(frame) == FRAME_FILE) {
+        int number = UNWIND_IN_LATER_PART;
+        for (__u32 part = 0; part < UNWIND_LINE_PARTS && number == UNWIND_IN_LATER_PART; part++)
+            number = find_rule_in_part(frame, part);
+        rule = bpf_map_lookup_elem(&unwind_rules, &number);
+        if (!rule || rule->kind == UNWIND_UNLEARNED)
+            return false;
+    }
+    __u64 count = sample->frame_count;
+    barrier_var(count);
+    if (count >= walk->frame_limit || count >= MAX_FRAMES) {
+        sample->end = UNWIND_CUT_TOO_DEEP;
+        return false;
+    }
+    sample->frames[count] = frame;
+    sample->frame_count = count + 1;
+    sample->end = step_by_rule(walk, rule);
+    return sample->end == UNWIND_GOES_ON;
+}
+
+struct walk_loop {
+    struct walk *walk;
+    const struct code_table *table;
+};
+
+static long walk_round(__u32 round, struct walk_loop *loop)
+{
+    (void)round;
+    return walk_one_frame(loop->walk, loop->table) ? 0 : 1;
+}
+
+/* Appends to the sample's frames. False if the daemon replaced the table meanwhile. */
+static __always_inline bool walk_user_stack(struct walk *walk)
+{
+    struct sample_record *sample = &walk->sample;
+    const struct code_table *table = bpf_map_lookup_elem(&code_tables, &sample->task.pid);
+    if (!table)
+        return true;
+    __u32 version = read_once(table->version);
+    compiler_barrier();
+    if (table->instance.process_start_ns != sample->instance.process_start_ns ||
+        table->instance.exec_count != sample->instance.exec_count)
+        return true;
+    const struct inode *jit_map = (const struct inode *)table->jit_map_inode;
+    if (jit_map) {
+        sample->jit_map_bytes = BPF_CORE_READ(jit_map, i_size);
+        sample->jit_table_version = version;
+    }
+    if (table->code_pages != sample->code_pages)
+        return true;
+
+    walk->range.end = 0;
+    walk->window_address = NO_WINDOW;
+    walk->frame_limit = sample->frame_count + MAX_USER_FRAMES;
+    struct walk_loop loop = {walk, table};
+    bpf_loop(MAX_USER_FRAMES + 1, walk_round, &loop, 0);
+    if (read_once(table->version) != version)
+        return false;
+    sample->table_version = version;
+    return true;
+}
+
+__u64 found_inode;
+
+/* The daemon runs this on one of its own descriptors, for a code table's jit_map_inode. */
+SEC("raw_tp")
+int find_inode(const __u64 *descriptor)
+{
+    const struct task_struct *task = bpf_get_current_task_btf();
+    struct file *file = NULL;
+    bpf_probe_read_kernel(&file, sizeof(void *), BPF_CORE_READ(task, files, fdt, fd) + *descriptor);
+    found_inode = (__u64)BPF_CORE_READ(file, f_inode);
+    return 0;
+}

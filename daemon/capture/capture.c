@@ -1,0 +1,335 @@
+#include "capture/capture.h"
+
+#include <bpf/libbpf.h>
+#include <errno.h>
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "base/error.h"
+#include "capture/sideband.h"
+#include "sched/merge.h"
+
+/* While samples come, the rings are read this often; else once a span. */
+#define BUSY_TICK_NS (250 * NS_PER_MS)
+#define SPAN_NS NS_PER_S
+#define FLUSH_NS (3 * NS_PER_S)
+#define SYNC_PAUSE_NS (5 * NS_PER_MS)
+#define CLOCK_STEP_NS (10 * NS_PER_MS)
+
+struct capture {
+    struct programs *programs;
+    struct resolver *resolver;
+    const struct config *config;
+    struct cpu_events *events;
+    struct ring_buffer *sample_ring;
+    struct sched_merge *merge; /* NULL with the scheduler not traced */
+    struct timeline *timeline;
+    sd_event_source *timer, *sample_doorbell, *sideband_doorbell;
+
+    struct batch *batch;
+    bool has_samples, drops_copies;
+    struct health kernel_counts; /* as far as they were passed on */
+    struct window_settings settings;
+    uint64_t span_end_ns, window_end_ns, flushed_ns, synced_ns;
+    uint64_t last_ticket, sent_ticket;
+};
+
+static uint64_t now_ns(void)
+{
+    return clock_ns(CLOCK_MONOTONIC);
+}
+
+/* The first time after time_ns at which the wall clock shows a multiple of period_ns. */
+static uint64_t next_aligned(const struct capture *capture, uint64_t time_ns, uint64_t period_ns)
+{
+    return time_ns + period_ns - (time_ns + capture->settings.realtime_offset_ns) % period_ns;
+}
+
+/* The reading is taken again if this thread was held up in the middle of it. */
+static int64_t offset_from_monotonic(clockid_t clock)
+{
+    for (;;) {
+        int64_t before = clock_ns(CLOCK_MONOTONIC);
+        int64_t offset = clock_ns(clock) - before;
+        if (clock_ns(CLOCK_MONOTONIC) - before < NS_PER_MS)
+            return offset;
+    }
+}
+
+static struct window_settings present_settings(const struct capture *capture)
+{
+    return (struct window_settings){
+        .realtime_offset_ns = offset_from_monotonic(CLOCK_REALTIME),
+        .boottime_offset_ns = offset_from_monotonic(CLOCK_BOOTTIME),
+        .hz = capture->config->hz,
+        .sched = capture->config->sched,
+    };
+}
+
+static void plan_window(struct capture *capture, uint64_t start_ns)
+{
+    capture->span_end_ns = next_aligned(capture, start_ns, SPAN_NS);
+    capture->window_end_ns = next_aligned(capture, start_ns, capture->config->window_ns);
+}
+
+static int on_ring_record(void *context, void *data, size_t size)
+{
+    struct capture *capture = context;
+    uint32_t kind = ((const struct record_header *)data)->kind;
+    bool is_copy = kind == RECORD_REGISTERS || kind == RECORD_STACK_PAGE;
+    capture->has_samples |= kind == RECORD_SAMPLE;
+    if (kind != RECORD_DOORBELL && !(is_copy && capture->drops_copies))
+        batch_add(capture->batch, data, size, NULL);
+    return 0;
+}
+
+static void pass_on_kernel_counts(struct capture *capture)
+{
+    struct health now = {0};
+    for (uint32_t cpu = 0; cpu < capture->programs->possible_cpus; cpu++) {
+        const volatile struct sampler_counts *counts = &capture->programs->sampler_counts[cpu];
+        now.count[HEALTH_SAMPLES_IDLE] += counts->idle;
+        now.count[HEALTH_SAMPLES_OUTSIDE] += counts->outside;
+        now.count[HEALTH_SAMPLES_LOST_RING] += counts->ring_full;
+        now.count[HEALTH_SAMPLES_LOST_SKIPPED] += counts->skipped;
+        now.count[HEALTH_STACK_MAP_SPILLS] += counts->spills;
+    }
+    if (capture->merge) {
+        now.count[HEALTH_SCHED_LOST_RING] = sched_merge_lost(capture->merge);
+        now.count[HEALTH_SCHED_LOST_SKIPPED] = programs_skipped_events(capture->programs);
+    }
+    for (size_t i = 0; i < HEALTH_COUNTER_COUNT; i++)
+        capture->batch->health.count[i] += now.count[i] - capture->kernel_counts.count[i];
+    capture->kernel_counts = now;
+}
+
+static void send_batch(struct capture *capture, uint64_t until_ns, enum batch_end end)
+{
+    struct batch *batch = capture->batch;
+    if (end >= BATCH_FLUSH) {
+        pass_on_kernel_counts(capture);
+        capture->flushed_ns = until_ns;
+    }
+    capture->batch = batch_split(batch, until_ns);
+    batch->end = end;
+    batch->settings = capture->settings;
+    batch->least_stack_map_entries = capture->config->stack_map_entries;
+    if (capture->timeline)
+        batch->digest = timeline_take_digest(capture->timeline);
+    resolver_submit(capture->resolver, batch);
+}
+
+static void follow_scheduler(struct capture *capture, uint64_t until_ns)
+{
+    if (capture->merge)
+        capture->batch->health.count[HEALTH_SCHED_EVENTS] +=
+            sched_merge_until(capture->merge, until_ns, capture->timeline);
+}
+
+static void end_span(struct capture *capture, uint64_t time_ns, bool for_everyone)
+{
+    if (capture->timeline)
+        timeline_end_span(capture->timeline, time_ns, for_everyone);
+}
+
+/* Every source is drained after until_ns has passed, so nothing up to it is still to come. */
+static void advance(struct capture *capture, uint64_t until_ns)
+{
+    capture->drops_copies =
+        resolver_backlog_bytes(capture->resolver) > capture->programs->budget.backlog_bytes / 2;
+    ring_buffer__consume(capture->sample_ring);
+    sideband_drain(capture->events, capture->batch);
+
+    for (uint64_t end_ns;
+         (end_ns = MIN(capture->span_end_ns, capture->window_end_ns)) < until_ns;) {
+        bool ends_window = end_ns == capture->window_end_ns;
+        follow_scheduler(capture, end_ns);
+        end_span(capture, end_ns, ends_window);
+        capture->span_end_ns = next_aligned(capture, end_ns, SPAN_NS);
+        if (ends_window) {
+            send_batch(capture, end_ns, BATCH_END_WINDOW);
+            plan_window(capture, end_ns);
+        } else if (end_ns - capture->flushed_ns >= FLUSH_NS) {
+            send_batch(capture, end_ns, BATCH_FLUSH);
+        }
+    }
+    follow_scheduler(capture, until_ns);
+}
+
+static uint64_t take_census(struct capture *capture)
+{
+    uint64_t start_ns = now_ns();
+    g_autoptr(GArray) census = programs_take_census(capture->programs);
+    uint64_t end_ns = now_ns();
+    advance(capture, start_ns);
+    if (census)
+        timeline_begin_census(capture->timeline, start_ns);
+    advance(capture, end_ns);
+    if (census)
+        timeline_end_census(capture->timeline, end_ns, (void *)census->data, census->len);
+    return end_ns;
+}
+
+/* Returns the time that it reached. */
+static uint64_t catch_up(struct capture *capture)
+{
+    uint64_t until_ns = now_ns();
+    advance(capture, until_ns);
+    return capture->timeline && timeline_needs_census(capture->timeline) ? take_census(capture)
+                                                                         : until_ns;
+}
+
+static void end_window_early(struct capture *capture, uint64_t time_ns, enum batch_end end)
+{
+    end_span(capture, time_ns, true);
+    send_batch(capture, time_ns, end);
+    capture->settings = present_settings(capture);
+    plan_window(capture, time_ns);
+}
+
+static void schedule_tick(struct capture *capture, uint64_t time_ns)
+{
+    sd_event_source_set_time(capture->timer, time_ns / NS_PER_US + 1);
+    sd_event_source_set_enabled(capture->timer, SD_EVENT_ONESHOT);
+}
+
+static void tick(struct capture *capture)
+{
+    /* With the resolver this far behind, the rings fill instead, and the kernel counts the loss. */
+    bool held_up =
+        resolver_backlog_bytes(capture->resolver) > capture->programs->budget.backlog_bytes;
+    sd_event_source_set_enabled(capture->sample_doorbell, held_up ? SD_EVENT_OFF : SD_EVENT_ON);
+    sd_event_source_set_enabled(capture->sideband_doorbell, held_up ? SD_EVENT_OFF : SD_EVENT_ON);
+    if (held_up) {
+        schedule_tick(capture, now_ns() + SYNC_PAUSE_NS);
+        return;
+    }
+
+    capture->has_samples = false;
+    uint64_t time_ns = catch_up(capture);
+    int64_t step_ns = offset_from_monotonic(CLOCK_REALTIME) - capture->settings.realtime_offset_ns;
+    bool syncs = capture->sent_ticket != capture->last_ticket;
+    if (syncs) {
+        capture->batch->sync_ticket = capture->sent_ticket = capture->last_ticket;
+        capture->synced_ns = time_ns;
+    }
+    if (llabs(step_ns) > CLOCK_STEP_NS || resolver_take_window_full(capture->resolver)) {
+        end_window_early(capture, time_ns, BATCH_END_WINDOW);
+    } else if (syncs) {
+        end_span(capture, time_ns, true);
+        send_batch(capture, time_ns, BATCH_FLUSH);
+    } else if (capture->batch->entries->len) {
+        send_batch(capture, time_ns, BATCH_GOES_ON);
+    }
+    uint64_t next_ns = MIN(capture->span_end_ns, capture->window_end_ns);
+    schedule_tick(capture, capture->has_samples ? MIN(next_ns, time_ns + BUSY_TICK_NS) : next_ns);
+}
+
+static int on_timer(sd_event_source *source, uint64_t time_us, void *capture)
+{
+    (void)source;
+    (void)time_us;
+    tick(capture);
+    return 0;
+}
+
+static int on_doorbell(sd_event_source *source, int fd, uint32_t events, void *capture)
+{
+    (void)source;
+    (void)fd;
+    (void)events;
+    tick(capture);
+    return 0;
+}
+
+static void capture_free(struct capture *capture)
+{
+    sd_event_source_disable_unref(capture->timer);
+    sd_event_source_disable_unref(capture->sample_doorbell);
+    sd_event_source_disable_unref(capture->sideband_doorbell);
+    cpu_events_close(capture->events);
+    ring_buffer__free(capture->sample_ring);
+    sched_merge_free(capture->merge);
+    timeline_free(capture->timeline);
+    batch_free(capture->batch);
+    g_free(capture);
+}
+
+static bool join_loop(struct capture *capture, sd_event *loop, GError **error)
+{
+    int ring_fd = capture->programs->sample_ring_fd;
+    capture->sample_ring = ring_buffer__new(ring_fd, on_ring_record, capture, NULL);
+    int result = capture->sample_ring ? 0 : -errno;
+    if (result >= 0)
+        result = sd_event_add_time(loop, &capture->timer, CLOCK_MONOTONIC, 0, 1, on_timer, capture);
+    if (result >= 0)
+        result = sd_event_add_io(loop, &capture->sample_doorbell, ring_fd, EPOLLIN, on_doorbell,
+                                 capture);
+    if (result >= 0)
+        result = sd_event_add_io(loop, &capture->sideband_doorbell, cpu_events_fd(capture->events),
+                                 EPOLLIN, on_doorbell, capture);
+    return result >= 0 ||
+           fail(error, -result, "cannot watch the kernel's rings: %s", g_strerror(-result));
+}
+
+struct capture *capture_start(sd_event *loop, struct programs *programs, struct resolver *resolver,
+                              const struct config *config, GError **error)
+{
+    struct capture *capture = g_new(struct capture, 1);
+    *capture = (struct capture){
+        .programs = programs,
+        .resolver = resolver,
+        .config = config,
+        .batch = batch_new(),
+        .flushed_ns = now_ns(),
+    };
+    uint64_t start_ns = capture->flushed_ns;
+    capture->settings = present_settings(capture);
+    plan_window(capture, start_ns);
+    if (config->sched) {
+        capture->timeline = timeline_new(programs->possible_cpus, start_ns);
+        capture->merge =
+            sched_merge_new(programs->sched_rings, programs->sched_words,
+                            programs->budget.sched_ring_words, programs->possible_cpus);
+    }
+    if (!programs_attach(programs, error) ||
+        !(capture->events = cpu_events_open(programs, config->hz, error)) ||
+        !join_loop(capture, loop, error)) {
+        capture_free(capture);
+        return NULL;
+    }
+    resolver_start(resolver, start_ns);
+    tick(capture);
+    return capture;
+}
+
+void capture_stop(struct capture *capture)
+{
+    if (!capture)
+        return;
+    end_window_early(capture, catch_up(capture), BATCH_STOP);
+    capture_free(capture);
+}
+
+void capture_reconfigure(struct capture *capture)
+{
+    bool new_rate = capture->config->hz != capture->settings.hz;
+    if (new_rate)
+        cpu_events_set_rate(capture->events, capture->config->hz);
+    uint64_t time_ns = catch_up(capture);
+    if (new_rate)
+        end_window_early(capture, time_ns, BATCH_END_WINDOW);
+    plan_window(capture, time_ns);
+    schedule_tick(capture, time_ns);
+}
+
+uint64_t capture_request_sync(struct capture *capture)
+{
+    schedule_tick(capture, capture->synced_ns + SYNC_PAUSE_NS);
+    return ++capture->last_ticket;
+}
+
+uint32_t capture_cpus(const struct capture *capture)
+{
+    return cpu_events_count(capture->events);
+}

@@ -1,0 +1,149 @@
+#include "daemon.h"
+
+#include <malloc.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/resource.h>
+#include <systemd/sd-daemon.h>
+
+#include "base/clock.h"
+#include "base/error.h"
+
+static struct store_settings store_settings_of(const struct config *config)
+{
+    return (struct store_settings){config->retain_bytes, config->retain_ns, config->compress};
+}
+
+static int on_reload(sd_event_source *source, const struct signalfd_siginfo *signal, void *context)
+{
+    (void)source;
+    (void)signal;
+    struct daemon *daemon = context;
+    g_autoptr(GError) error = NULL;
+    enum config_action action;
+    g_autoptr(config_t) fresh = config_load(daemon->argv, &action, &error);
+    if (!fresh) {
+        (void)fprintf(stderr, "profd: not reloaded, and running as before: %s\n", error->message);
+        return 0;
+    }
+    g_autofree char *need_restart = config_reload(daemon->config, fresh);
+    struct store_settings settings = store_settings_of(daemon->config);
+    store_configure(daemon->store, &settings);
+    capture_reconfigure(daemon->capture);
+    (void)fprintf(stderr, "profd: reloaded%s%s\n",
+                  need_restart ? "; these need a restart to change: " : "",
+                  need_restart ? need_restart : "");
+    return 0;
+}
+
+static int on_synced(sd_event_source *source, int fd, uint32_t events, void *context)
+{
+    (void)source;
+    (void)fd;
+    (void)events;
+    struct daemon *daemon = context;
+    control_server_synced(daemon->server, resolver_take_synced_ticket(daemon->resolver));
+    return 0;
+}
+
+static uint64_t request_sync(void *daemon)
+{
+    return capture_request_sync(((struct daemon *)daemon)->capture);
+}
+
+static struct json_object *report_status(void *daemon)
+{
+    return daemon_status(daemon);
+}
+
+/* Comes before any thread is started, since they inherit the blocked signals. */
+static void prepare_process(void)
+{
+    sigset_t handled;
+    sigemptyset(&handled);
+    sigaddset(&handled, SIGTERM);
+    sigaddset(&handled, SIGINT);
+    sigaddset(&handled, SIGHUP);
+    pthread_sigmask(SIG_BLOCK, &handled, NULL);
+    (void)signal(SIGPIPE, SIG_IGN);
+    (void)signal(SIGXFSZ, SIG_IGN);
+
+    /* Each file that a stack meets stays open while it is mapped. */
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
+        files.rlim_cur = files.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &files);
+    }
+    /* Fixing the threshold makes large tables go back to the kernel when they are freed. */
+    enum {
+        MMAP_THRESHOLD_BYTES = 256 * 1024
+    };
+    mallopt(M_MMAP_THRESHOLD, MMAP_THRESHOLD_BYTES);
+}
+
+static bool make_loop(struct daemon *daemon, GError **error)
+{
+    int result = sd_event_new(&daemon->loop);
+    if (result >= 0)
+        result = sd_event_add_signal(daemon->loop, NULL, SIGTERM, NULL, NULL);
+    if (result >= 0)
+        result = sd_event_add_signal(daemon->loop, NULL, SIGINT, NULL, NULL);
+    if (result >= 0)
+        result = sd_event_add_signal(daemon->loop, NULL, SIGHUP, on_reload, daemon);
+    if (result >= 0)
+        result = sd_event_add_io(daemon->loop, NULL, resolver_sync_fd(daemon->resolver), EPOLLIN,
+                                 on_synced, daemon);
+    if (result >= 0)
+        result = sd_event_set_watchdog(daemon->loop, true);
+    return result >= 0 ||
+           fail(error, -result, "cannot set up the event loop: %s", g_strerror(-result));
+}
+
+static bool start(struct daemon *daemon, GError **error)
+{
+    const struct config *config = daemon->config;
+    struct store_settings settings = store_settings_of(config);
+    const struct control_hooks hooks = {request_sync, report_status, daemon};
+    return (daemon->programs = programs_load(config, error)) &&
+           (daemon->store = store_open(config->dir, &settings, error)) &&
+           (daemon->resolver =
+                resolver_new(daemon->programs, daemon->store, config->stack_map_entries, error)) &&
+           make_loop(daemon, error) &&
+           (daemon->server =
+                control_server_new(daemon->loop, config->socket, daemon->store, &hooks, error)) &&
+           (daemon->capture =
+                capture_start(daemon->loop, daemon->programs, daemon->resolver, config, error));
+}
+
+static void stop(struct daemon *daemon)
+{
+    capture_stop(daemon->capture);
+    if (daemon->server)
+        control_server_free(daemon->server);
+    sd_event_unref(daemon->loop);
+    resolver_free(daemon->resolver);
+    if (daemon->store)
+        store_close(daemon->store);
+    programs_free(daemon->programs);
+}
+
+bool daemon_run(char *const *argv, struct config *config, GError **error)
+{
+    struct daemon daemon = {
+        .argv = argv, .config = config, .started_ns = clock_ns(CLOCK_MONOTONIC)};
+    prepare_process();
+    bool ran = start(&daemon, error);
+    if (ran) {
+        malloc_trim(0);
+        (void)fprintf(stderr, "profd: sampling %u CPUs at %u Hz%s, into %s\n",
+                      capture_cpus(daemon.capture), (unsigned)config->hz,
+                      daemon.programs->sees_whole_host ? "" : " in this PID namespace only",
+                      config->dir);
+        sd_notify(false, "READY=1");
+        int result = sd_event_loop(daemon.loop);
+        sd_notify(false, "STOPPING=1");
+        ran = result >= 0 || fail(error, -result, "the event loop failed: %s", g_strerror(-result));
+    }
+    stop(&daemon);
+    return ran;
+}

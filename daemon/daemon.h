@@ -1,0 +1,23 @@
+/* The running daemon: its parts, and the event loop that joins them. */
+#pragma once
+
+#include "capture/capture.h"
+#include "control/server.h"
+
+struct daemon {
+    char *const *argv;
+    struct config *config;
+    uint64_t started_ns;
+    sd_event *loop;
+    struct programs *programs;
+    struct store *store;
+    struct resolver *resolver;
+    struct control_server *server;
+    struct capture *capture;
+};
+
+/* Runs until SIGTERM or SIGINT. A reload reads argv again, and changes config. */
+bool daemon_run(char *const *argv, struct config *config, GError **error);
+
+/* The answer to profctl status. */
+struct json_object *daemon_status(const struct daemon *daemon);

@@ -1,0 +1,43 @@
+#include "kernel/requirements.h"
+
+#include <bpf/btf.h>
+#include <errno.h>
+#include <linux/capability.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "process/procfs.h"
+
+static bool has_capability(int capability)
+{
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {0};
+    return syscall(SYS_capget, &header, sets) == 0 &&
+           sets[CAP_TO_INDEX(capability)].effective & CAP_TO_MASK(capability);
+}
+
+bool require_privileges(GError **error)
+{
+    bool bpf = has_capability(CAP_BPF);
+    bool perfmon = has_capability(CAP_PERFMON);
+    if (has_capability(CAP_SYS_ADMIN) || (bpf && perfmon))
+        return true;
+    return fail(error, EPERM, "no permission to profile without %s%s%s; run profd as root",
+                bpf ? "" : "CAP_BPF", bpf || perfmon ? "" : " and ", perfmon ? "" : "CAP_PERFMON");
+}
+
+bool require_btf(GError **error)
+{
+    struct btf *btf = btf__load_vmlinux_btf();
+    bool found = btf;
+    btf__free(btf);
+    return found || fail(error, ENOENT,
+                         "the kernel has no BTF at /sys/kernel/btf/vmlinux; mount /sys, or use a "
+                         "kernel built with CONFIG_DEBUG_INFO_BTF=y");
+}
+
+bool requirements_check(GError **error)
+{
+    return require_privileges(error) && require_btf(error) && procfs_check(error);
+}

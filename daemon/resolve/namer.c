@@ -1,0 +1,219 @@
+#include "resolve/namer.h"
+
+#include "base/array.h"
+#include "base/intern.h"
+#include "base/order.h"
+#include "resolve/unwinder.h"
+
+/* Set beside the number of a location, or of a stack with such a location. */
+#define UNNAMED (UINT32_C(1) << 31)
+
+struct namer {
+    struct code_files *files;
+    struct kernel_symbols *kernel;
+    struct rec_writer *writer;
+    uint64_t window; /* rises whenever what is cached no longer holds */
+    bool named_loaded_code;
+    struct intern *frames;
+    GArray *locations; /* uint32_t, in the order of frames; 0 while expected */
+    GArray *expected;  /* uint64_t frames */
+};
+
+struct namer *namer_new(struct code_files *files, struct kernel_symbols *kernel)
+{
+    struct namer *namer = g_new(struct namer, 1);
+    *namer = (struct namer){
+        .files = files,
+        .kernel = kernel,
+        .frames = intern_new(sizeof(uint64_t)),
+        .locations = g_array_new(false, true, sizeof(uint32_t)),
+        .expected = array_of(uint64_t),
+    };
+    return namer;
+}
+
+void namer_free(struct namer *namer)
+{
+    if (!namer)
+        return;
+    intern_free(namer->frames);
+    g_array_unref(namer->locations);
+    g_array_unref(namer->expected);
+    g_free(namer);
+}
+
+size_t namer_bytes(const struct namer *namer)
+{
+    return intern_memory_bytes(namer->frames) + namer->locations->len * sizeof(uint32_t);
+}
+
+void namer_begin_window(struct namer *namer, struct rec_writer *writer)
+{
+    namer->writer = writer;
+    namer->window++;
+    namer->named_loaded_code = false;
+    intern_free(namer->frames);
+    namer->frames = intern_new(sizeof(uint64_t));
+    g_array_set_size(namer->locations, 0);
+    g_array_set_size(namer->expected, 0);
+}
+
+void namer_forget_loaded_code(struct namer *namer)
+{
+    if (namer->named_loaded_code)
+        namer_begin_window(namer, namer->writer);
+}
+
+/* Valid until the next call. */
+static uint32_t *cached_location(struct namer *namer, uint64_t frame)
+{
+    uint32_t index = intern_add(namer->frames, &frame);
+    if (index > namer->locations->len) {
+        g_array_set_size(namer->locations, index);
+        if (frame_kind(frame) == FRAME_FILE)
+            g_array_append_val(namer->expected, frame);
+    }
+    return &g_array_index(namer->locations, uint32_t, index - 1);
+}
+
+void namer_expect(struct namer *namer, const __u64 *frames, uint32_t count)
+{
+    for (uint32_t i = 0; i < count; i++)
+        if (frame_kind(frames[i]) == FRAME_FILE)
+            cached_location(namer, frames[i]);
+}
+
+static uint32_t add_location(struct namer *namer, const struct rec_location *location)
+{
+    return rec_writer_location(namer->writer, location) | (location->frame_count ? 0 : UNNAMED);
+}
+
+static uint32_t add_function(struct namer *namer, enum rec_code code, const char *path,
+                             const char *function)
+{
+    return add_location(namer, &(struct rec_location){
+                                   .module = rec_writer_module(
+                                       namer->writer, &(struct rec_module){code, path, NULL}),
+                                   .frames = &(struct source_frame){.function = function},
+                                   .frame_count = function != NULL,
+                               });
+}
+
+struct file_request {
+    struct namer *namer;
+    uint32_t file, module;
+    const uint64_t *offsets;
+    size_t answered;
+};
+
+static void on_name(void *context, size_t index, const struct elf_name *name)
+{
+    struct file_request *request = context;
+    uint64_t offset = request->offsets[index];
+    struct rec_location location = {request->module, offset, name->function_offset, name->frames,
+                                    name->frame_count};
+    *cached_location(request->namer, frame_in_file(request->file, offset)) =
+        add_location(request->namer, &location);
+    request->answered = index + 1;
+}
+
+static void name_in_file(struct namer *namer, uint32_t number, const uint64_t *offsets,
+                         size_t count)
+{
+    struct code_file *file = code_files_find(namer->files, number);
+    struct rec_module module = {REC_NATIVE, file ? file->path : NULL,
+                                file && file->elf ? elf_file_build_id(file->elf) : NULL};
+    struct file_request request = {namer, number, rec_writer_module(namer->writer, &module),
+                                   offsets, 0};
+    g_autoptr(GError) error = NULL;
+    if (file && file->elf && !elf_file_names(file->elf, offsets, count, on_name, &request, &error))
+        code_files_blame(namer->files, file, error);
+    for (size_t i = request.answered; i < count; i++)
+        on_name(&request, i, &(struct elf_name){.function_offset = offsets[i]});
+}
+
+static int by_value(const void *a, const void *b)
+{
+    return order_of(*(const uint64_t *)a, *(const uint64_t *)b);
+}
+
+static void name_expected(struct namer *namer)
+{
+    g_array_sort(namer->expected, by_value);
+    uint64_t *frames = (uint64_t *)(void *)namer->expected->data;
+    for (size_t first = 0, end = 0; first < namer->expected->len; first = end) {
+        uint32_t file = frame_file(frames[first]);
+        for (; end < namer->expected->len && frame_file(frames[end]) == file; end++)
+            frames[end] = frame_offset(frames[end]);
+        name_in_file(namer, file, frames + first, end - first);
+    }
+    g_array_set_size(namer->expected, 0);
+}
+
+/* A function's name alone is kept: an address would give away where the kernel lies. */
+static uint32_t name_in_kernel(struct namer *namer, uint64_t address)
+{
+    struct kernel_name name = {0};
+    if (namer->kernel) {
+        if (!kernel_symbols_find(namer->kernel, address, &name))
+            name = (struct kernel_name){0};
+        namer->named_loaded_code |= !kernel_symbols_is_permanent(namer->kernel, address);
+    }
+    return add_function(namer, REC_KERNEL, name.module, name.function);
+}
+
+static uint32_t location_of(struct namer *namer, uint64_t frame,
+                            const struct generated_names *generated)
+{
+    if (frame == FRAME_UNMAPPED)
+        return add_function(namer, REC_NATIVE, NULL, NULL);
+    if (frame_kind(frame) == FRAME_GENERATED)
+        return add_function(namer, REC_JIT, NULL, generated->find(generated->context, frame));
+    /* Naming adds no frame to the cache, so the place stays where it is. */
+    uint32_t *location = cached_location(namer, frame);
+    if (*location)
+        return *location;
+    if (frame_kind(frame) == FRAME_FILE)
+        name_expected(namer);
+    else
+        *location = name_in_kernel(namer, frame);
+    return *location;
+}
+
+static uint32_t push_frame(struct namer *namer, uint32_t caller, uint64_t frame,
+                           const struct generated_names *generated)
+{
+    uint32_t location = location_of(namer, frame, generated);
+    return rec_writer_stack(namer->writer, caller & ~UNNAMED, location & ~UNNAMED) |
+           ((caller | location) & UNNAMED);
+}
+
+struct named_stack namer_name(struct namer *namer, struct tree_stack callers, uint64_t innermost,
+                              const struct generated_names *generated)
+{
+    struct frame_tree *tree = callers.tree;
+    if (tree->window != namer->window)
+        g_array_set_size(tree->named, 0);
+    tree->window = namer->window;
+    if (tree->named->len <= callers.node)
+        g_array_set_size(tree->named, callers.node + 1);
+    uint32_t *named = (uint32_t *)(void *)tree->named->data;
+
+    uint32_t nodes[MAX_FRAMES];
+    uint32_t count = 0;
+    uint32_t node = callers.node;
+    for (; node && !named[node]; node = frame_tree_node(tree, node)->caller) {
+        nodes[count++] = node;
+        namer_expect(namer, &frame_tree_node(tree, node)->frame, 1);
+    }
+    uint32_t stack = named[node];
+    for (bool lasts = true; count--;) {
+        uint64_t frame = frame_tree_node(tree, nodes[count])->frame;
+        stack = push_frame(namer, stack, frame, generated);
+        lasts &= frame_kind(frame) != FRAME_GENERATED;
+        if (lasts)
+            named[nodes[count]] = stack;
+    }
+    stack = push_frame(namer, stack, innermost, generated);
+    return (struct named_stack){stack & ~UNNAMED, stack & UNNAMED};
+}

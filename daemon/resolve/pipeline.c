@@ -1,0 +1,99 @@
+#include "resolve/pipeline.h"
+
+#include "base/array.h"
+
+static void on_mapping(struct pipeline *pipeline, const struct mapping_record *record)
+{
+    struct mapping mapping = {
+        .start = record->start,
+        .end = record->start + record->size,
+        .offset = record->offset,
+        .device = record->device,
+        .inode = record->inode,
+        .mapped_ns = record->header.time_ns,
+    };
+    mapping_set_path(&mapping, record->path);
+    struct process *misled = processes_map(pipeline->processes, record->pid, &mapping);
+    if (misled)
+        unwinder_retract(pipeline->unwinder, misled);
+}
+
+static void on_kernel_code(struct pipeline *pipeline, const struct record_header *header)
+{
+    const struct kernel_code_record *record = (const void *)header;
+    if (!pipeline->kernel)
+        return;
+    if (header->kind != RECORD_KERNEL_CODE)
+        kernel_symbols_modules_changed(pipeline->kernel);
+    else if (record->size)
+        kernel_symbols_add(pipeline->kernel, record->address, record->size, record->name);
+    else
+        kernel_symbols_remove(pipeline->kernel, record->address);
+    namer_forget_loaded_code(pipeline->namer);
+}
+
+static void on_record(struct pipeline *pipeline, const struct record_header *header)
+{
+    const void *record = header;
+    const struct process_record *process = record;
+    struct stack_copy *copy = &pipeline->copy;
+    switch (header->kind) {
+    case RECORD_SAMPLE:
+        pipeline_sample(pipeline, record);
+        break;
+    case RECORD_REGISTERS:
+        copy->registers = record;
+        copy->page_count = 0;
+        break;
+    case RECORD_STACK_PAGE:
+        if (stack_copy_is_for(copy, header) && copy->page_count < STACK_COPY_PAGES)
+            copy->pages[copy->page_count++] = record;
+        break;
+    case RECORD_CGROUP:
+        identities_add_cgroup(pipeline->identities, record);
+        break;
+    case RECORD_MAPPING:
+        on_mapping(pipeline, record);
+        break;
+    case RECORD_FORK:
+        processes_fork(pipeline->processes, process->parent_pid, process->pid, header->time_ns);
+        break;
+    case RECORD_EXEC:
+        processes_exec(pipeline->processes, process->pid, header->time_ns);
+        break;
+    case RECORD_LEADER_EXIT:
+        processes_leader_exit(pipeline->processes, process->pid);
+        break;
+    case RECORD_MAPPINGS_LOST:
+        processes_lose_events(pipeline->processes, ((const struct loss_record *)record)->until_ns);
+        on_kernel_code(pipeline, header);
+        break;
+    default:
+        on_kernel_code(pipeline, header);
+        break;
+    }
+}
+
+static void write_digest(struct pipeline *pipeline, struct sched_digest *digest, uint64_t now_ns)
+{
+    g_autofree uint32_t *threads = g_new0(uint32_t, digest->tasks->len + 1);
+    uint32_t *next = threads + 1;
+    array_each (struct task_info, task, digest->tasks)
+        *next++ = identities_thread(pipeline->identities, task, now_ns);
+    sched_digest_write(digest, threads, pipeline->window.writer);
+}
+
+void pipeline_run(struct pipeline *pipeline, struct batch *batch)
+{
+    batch_sort(batch);
+    array_each (struct batch_entry, entry, batch->entries) {
+        const struct sample_record *sample = batch_record(batch, entry);
+        if (sample->header.kind == RECORD_SAMPLE)
+            namer_expect(pipeline->namer, sample->frames, sample->frame_count);
+    }
+    array_each (struct batch_entry, entry, batch->entries)
+        on_record(pipeline, batch_record(batch, entry));
+    pipeline->copy.registers = NULL;
+    if (batch->digest)
+        write_digest(pipeline, batch->digest, batch->until_ns);
+}

@@ -1,0 +1,30 @@
+/* The parts that a sample goes through on the resolver's thread, from the kernel's record to ours.
+ */
+#pragma once
+
+#include "resolve/identities.h"
+#include "resolve/namer.h"
+#include "resolve/remarks.h"
+#include "resolve/unwinder.h"
+#include "resolve/window.h"
+
+struct pipeline {
+    const struct programs *programs;
+    struct window window;
+    struct elf_reader *elf_reader;
+    struct kernel_symbols *kernel; /* NULL if they are hidden */
+    struct code_files *files;
+    struct roots *roots;
+    struct processes *processes;
+    struct stack_table *stacks;
+    struct unwinder *unwinder;
+    struct namer *namer;
+    struct identities *identities;
+    struct remarks *remarks;
+    struct stack_copy copy; /* for the sample that comes next */
+};
+
+/* Writes a batch's records, in time order, and its scheduler digest to the open window. */
+void pipeline_run(struct pipeline *pipeline, struct batch *batch);
+
+void pipeline_sample(struct pipeline *pipeline, const struct sample_record *sample);

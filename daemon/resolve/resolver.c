@@ -1,0 +1,227 @@
+#include "resolve/resolver.h"
+
+#include <malloc.h>
+#include <stdatomic.h>
+#include <sys/eventfd.h>
+
+#include "base/clock.h"
+#include "base/fd.h"
+#include "resolve/pipeline.h"
+
+#define EXPIRY_NS (500 * NS_PER_MS)
+#define RECENT_NS (60 * NS_PER_S)
+
+struct resolver {
+    struct pipeline pipeline;
+    GThread *thread;
+    GAsyncQueue *queue;
+    atomic_uint_fast64_t backlog_bytes, synced_ticket;
+    atomic_bool window_full;
+    int sync_fd;
+    bool asked_to_end_window;
+    uint64_t expired_ns, counted_failures, counted_restarts;
+
+    GMutex lock; /* of the rest */
+    struct resolver_status status;
+    struct health this_minute;
+    uint64_t minute_start_ns;
+    char *kernel_problem;
+};
+
+static void begin_window(struct resolver *resolver, const struct window_settings *settings)
+{
+    struct pipeline *pipeline = &resolver->pipeline;
+    window_begin(&pipeline->window, settings);
+    namer_begin_window(pipeline->namer, pipeline->window.writer);
+    identities_begin_window(pipeline->identities, pipeline->window.writer);
+    remarks_begin_window(pipeline->remarks, pipeline->window.writer);
+    resolver->asked_to_end_window = false;
+    resolver->window_full = false;
+}
+
+static uint64_t growth(uint64_t now, uint64_t *counted)
+{
+    uint64_t more = now - *counted;
+    *counted = now;
+    return more;
+}
+
+static void flush(struct resolver *resolver, uint64_t until_ns)
+{
+    struct pipeline *pipeline = &resolver->pipeline;
+    struct elf_reader_usage reader = elf_reader_usage(pipeline->elf_reader);
+    uint64_t *count = pipeline->window.unflushed.count;
+    count[HEALTH_READER_RESTARTS] += growth(reader.restarts, &resolver->counted_restarts);
+    count[HEALTH_FILES_UNREADABLE] +=
+        growth(code_files_failures(pipeline->files), &resolver->counted_failures);
+    struct health counted = window_flush(&pipeline->window, until_ns);
+
+    g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&resolver->lock);
+    struct resolver_status *status = &resolver->status;
+    if (until_ns - resolver->minute_start_ns >= RECENT_NS) {
+        status->recent = resolver->this_minute;
+        resolver->this_minute = (struct health){0};
+        resolver->minute_start_ns = until_ns;
+    }
+    health_add(&resolver->this_minute, &counted);
+    health_add(&status->recent, &counted);
+    health_add(&status->total, &counted);
+    status->written_until_ns = until_ns;
+    status->stack_map = stack_table_usage(pipeline->stacks);
+    status->elf_reader = reader.child;
+}
+
+static void tidy_up(struct resolver *resolver, const struct batch *batch)
+{
+    struct pipeline *pipeline = &resolver->pipeline;
+    pipeline->window.unflushed.count[HEALTH_STACK_MAP_RESIZES] +=
+        stack_table_review(pipeline->stacks, batch->least_stack_map_entries, batch->until_ns);
+    uint64_t bytes =
+        rec_writer_memory_bytes(pipeline->window.writer) + namer_bytes(pipeline->namer);
+    if (bytes > pipeline->programs->budget.window_bytes && !resolver->asked_to_end_window)
+        resolver->window_full = resolver->asked_to_end_window = true;
+
+    if (batch->until_ns - resolver->expired_ns < EXPIRY_NS)
+        return;
+    resolver->expired_ns = batch->until_ns;
+    processes_expire(pipeline->processes, batch->until_ns);
+    code_files_expire(pipeline->files, batch->until_ns);
+    roots_expire(pipeline->roots, batch->until_ns);
+}
+
+static void take_batch(struct resolver *resolver, struct batch *batch)
+{
+    struct pipeline *pipeline = &resolver->pipeline;
+    if (!pipeline->window.writer)
+        begin_window(resolver, &batch->settings);
+    health_add(&pipeline->window.unflushed, &batch->health);
+    pipeline_run(pipeline, batch);
+    tidy_up(resolver, batch);
+    if (batch->end >= BATCH_FLUSH)
+        flush(resolver, batch->until_ns);
+    if (batch->end >= BATCH_END_WINDOW) {
+        window_end(&pipeline->window, batch->until_ns);
+        resolver->window_full = false;
+        malloc_trim(0);
+    }
+    if (batch->sync_ticket) {
+        resolver->synced_ticket = batch->sync_ticket;
+        eventfd_write(resolver->sync_fd, 1);
+    }
+}
+
+static void *run(void *data)
+{
+    struct resolver *resolver = data;
+    struct pipeline *pipeline = &resolver->pipeline;
+    processes_scan(pipeline->processes);
+    g_autoptr(GError) error = NULL;
+    pipeline->kernel = kernel_symbols_new("/proc/kallsyms", &error);
+    pipeline->namer = namer_new(pipeline->files, pipeline->kernel);
+    g_mutex_lock(&resolver->lock);
+    resolver->kernel_problem = error ? g_strdup(error->message) : NULL;
+    g_mutex_unlock(&resolver->lock);
+
+    for (bool stop = false; !stop;) {
+        struct batch *batch = g_async_queue_pop(resolver->queue);
+        take_batch(resolver, batch);
+        stop = batch->end == BATCH_STOP;
+        resolver->backlog_bytes -= batch_bytes(batch);
+        batch_free(batch);
+    }
+    return NULL;
+}
+
+struct resolver *resolver_new(const struct programs *programs, struct store *store,
+                              uint32_t stack_map_entries, GError **error)
+{
+    struct stack_table *stacks = stack_table_new(programs, stack_map_entries, error);
+    if (!stacks)
+        return NULL;
+    struct resolver *resolver = g_new0(struct resolver, 1);
+    struct pipeline *pipeline = &resolver->pipeline;
+    pipeline->programs = programs;
+    pipeline->window.store = store;
+    pipeline->stacks = stacks;
+    pipeline->elf_reader = elf_reader_new(programs->budget.elf_reader_bytes);
+    pipeline->files = code_files_new(pipeline->elf_reader);
+    pipeline->roots = roots_new();
+    pipeline->processes = processes_new();
+    pipeline->unwinder = unwinder_new(programs, pipeline->files, pipeline->roots);
+    pipeline->identities = identities_new(programs->cgroups_seen_fd);
+    pipeline->remarks = remarks_new();
+    resolver->queue = g_async_queue_new();
+    resolver->sync_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    g_mutex_init(&resolver->lock);
+    return resolver;
+}
+
+void resolver_start(struct resolver *resolver, uint64_t start_ns)
+{
+    resolver->pipeline.window.start_ns = start_ns;
+    resolver->minute_start_ns = resolver->status.written_until_ns = start_ns;
+    resolver->thread = g_thread_new("profd-resolve", run, resolver);
+}
+
+void resolver_free(struct resolver *resolver)
+{
+    if (!resolver)
+        return;
+    if (resolver->thread)
+        g_thread_join(resolver->thread);
+    struct pipeline *pipeline = &resolver->pipeline;
+    remarks_free(pipeline->remarks);
+    identities_free(pipeline->identities);
+    namer_free(pipeline->namer);
+    unwinder_free(pipeline->unwinder);
+    stack_table_free(pipeline->stacks);
+    processes_free(pipeline->processes);
+    roots_free(pipeline->roots);
+    code_files_free(pipeline->files);
+    elf_reader_free(pipeline->elf_reader);
+    if (pipeline->kernel)
+        kernel_symbols_free(pipeline->kernel);
+    g_async_queue_unref(resolver->queue);
+    close_fd(&resolver->sync_fd);
+    g_mutex_clear(&resolver->lock);
+    g_free(resolver->kernel_problem);
+    g_free(resolver);
+}
+
+void resolver_submit(struct resolver *resolver, struct batch *batch)
+{
+    resolver->backlog_bytes += batch_bytes(batch);
+    g_async_queue_push(resolver->queue, batch);
+}
+
+uint64_t resolver_backlog_bytes(const struct resolver *resolver)
+{
+    return resolver->backlog_bytes;
+}
+
+bool resolver_take_window_full(struct resolver *resolver)
+{
+    return atomic_exchange(&resolver->window_full, false);
+}
+
+int resolver_sync_fd(const struct resolver *resolver)
+{
+    return resolver->sync_fd;
+}
+
+uint64_t resolver_take_synced_ticket(struct resolver *resolver)
+{
+    eventfd_t count;
+    eventfd_read(resolver->sync_fd, &count);
+    return resolver->synced_ticket;
+}
+
+struct resolver_status resolver_status(struct resolver *resolver)
+{
+    g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&resolver->lock);
+    struct resolver_status status = resolver->status;
+    status.notes = remarks_latest(resolver->pipeline.remarks);
+    if (resolver->kernel_problem)
+        g_ptr_array_insert(status.notes, 0, g_strdup(resolver->kernel_problem));
+    return status;
+}

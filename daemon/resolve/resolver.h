@@ -1,0 +1,39 @@
+/*
+ * The thread that turns batches into recordings. All that can be slow happens here, such as opening
+ * a process's files and writing to disk, while the event loop goes on emptying the kernel's rings.
+ */
+#pragma once
+
+#include "capture/batch.h"
+#include "resolve/stack_table.h"
+#include "store/store.h"
+
+struct resolver;
+
+struct resolver *resolver_new(const struct programs *programs, struct store *store,
+                              uint32_t stack_map_entries, GError **error);
+/* If it was started, waits for it to reach a batch that says stop. */
+void resolver_free(struct resolver *resolver);
+
+/* The first window starts at start_ns, and events of processes must be flowing by now. */
+void resolver_start(struct resolver *resolver, uint64_t start_ns);
+
+/* Takes batch. */
+void resolver_submit(struct resolver *resolver, struct batch *batch);
+uint64_t resolver_backlog_bytes(const struct resolver *resolver);
+/* Whether the open window takes so much memory that it should end early. True once for each. */
+bool resolver_take_window_full(struct resolver *resolver);
+
+/* Readable when a batch with a sync ticket has been written. */
+int resolver_sync_fd(const struct resolver *resolver);
+uint64_t resolver_take_synced_ticket(struct resolver *resolver);
+
+struct resolver_status {
+    struct health total;
+    struct health recent; /* of the last one to two minutes */
+    uint64_t written_until_ns;
+    struct stack_map_usage stack_map;
+    pid_t elf_reader;
+    GPtrArray *notes; /* strings; the caller frees it */
+};
+struct resolver_status resolver_status(struct resolver *resolver);

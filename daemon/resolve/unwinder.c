@@ -1,0 +1,201 @@
+#include "resolve/unwinder.h"
+
+#include <bpf/bpf.h>
+
+#include "base/array.h"
+#include "base/clock.h"
+#include "unwind/rule_cache.h"
+#include "unwind_step.h"
+
+/*
+ * The kernel cannot notice code being replaced by other code of the same size. Where that has
+ * happened it may again, so the address is left to the daemon until it has been quiet this long.
+ */
+#define SETTLING_NS (10 * NS_PER_S)
+
+struct unwinder {
+    int code_tables_fd;
+    struct code_files *files;
+    struct roots *roots;
+    struct rule_cache *rules;
+    GArray *rows;
+    uint32_t last_version;
+};
+
+struct unwinder *unwinder_new(const struct programs *programs, struct code_files *files,
+                              struct roots *roots)
+{
+    struct unwinder *unwinder = g_new(struct unwinder, 1);
+    *unwinder = (struct unwinder){
+        .code_tables_fd = programs->code_tables_fd,
+        .files = files,
+        .roots = roots,
+        .rules = rule_cache_new(programs->unwind_lines, programs->budget.unwind_lines,
+                                programs->unwind_rules),
+        .rows = array_of(struct unwind_row),
+    };
+    return unwinder;
+}
+
+void unwinder_free(struct unwinder *unwinder)
+{
+    if (!unwinder)
+        return;
+    rule_cache_free(unwinder->rules);
+    g_array_unref(unwinder->rows);
+    g_free(unwinder);
+}
+
+static inline bool unwind_read(void *stack, __u64 address, __u64 *value)
+{
+    const struct stack_copy *copy = stack;
+    if (!copy->page_count || address % sizeof(*value))
+        return false;
+    /* Pages that could not be read are left out, so the right one is here or before. */
+    uint64_t index =
+        MIN((address - copy->pages[0]->address) / STACK_PAGE_BYTES, copy->page_count - 1);
+    while (index && copy->pages[index]->address > address)
+        index--;
+    uint64_t offset = address - copy->pages[index]->address;
+    if (offset >= STACK_PAGE_BYTES)
+        return false;
+    *value = copy->pages[index]->words[offset / sizeof(*value)];
+    return true;
+}
+
+static uint64_t to_frame(const struct mapping *mapping)
+{
+    return mapping->file ? frame_in_file(mapping->file->number, mapping->offset) - mapping->start
+                         : 0;
+}
+
+static bool is_settled(const struct mapping *mapping, uint64_t now_ns)
+{
+    return !mapping->replaced_code || now_ns >= mapping->mapped_ns + SETTLING_NS;
+}
+
+static const struct mapping *meet(struct unwinder *unwinder, struct process *process,
+                                  const struct sample_record *sample, uint64_t pc)
+{
+    uint64_t now_ns = sample->header.time_ns;
+    if (!process)
+        return NULL;
+    struct mapping *mapping = pc == sample->user_pc ? process_find_leaf(process, pc, now_ns)
+                                                    : mappings_find(process->mappings, pc);
+    if (!mapping || mapping->kind == MAPPING_JITDUMP || frame_kind(pc) != FRAME_GENERATED)
+        return NULL;
+    if (mapping->kind != MAPPING_GENERATED && !mapping->file)
+        code_files_bind(unwinder->files, mapping, sample->task.tid,
+                        roots_find(unwinder->roots, sample));
+    mapping->met = true;
+    process->table.incomplete |= !mapping->taught && is_settled(mapping, now_ns);
+    return mapping;
+}
+
+static const struct unwind_rule *find_rule(struct unwinder *unwinder, struct code_file *file,
+                                           uint64_t frame)
+{
+    static const struct unwind_rule generated = {.kind = UNWIND_NO_RULES};
+    const struct unwind_rule *rule = file ? rule_cache_find(unwinder->rules, frame) : &generated;
+    if (rule)
+        return rule;
+
+    g_autoptr(GError) error = NULL;
+    uint64_t page = frame_offset(frame) / UNWIND_PAGE_BYTES * UNWIND_PAGE_BYTES;
+    if (file->elf && elf_file_rules(file->elf, page, unwinder->rows, &error))
+        return rule_cache_learn(unwinder->rules, frame, (void *)unwinder->rows->data,
+                                unwinder->rows->len);
+    if (error)
+        code_files_blame(unwinder->files, file, error);
+    /* The frame pointer is no way out: without one, following it would skip callers unnoticed. */
+    const struct unwind_row unreadable = {.rule.kind = UNWIND_UNSUPPORTED};
+    return rule_cache_learn(unwinder->rules, frame, &unreadable, 1);
+}
+
+void unwinder_finish(struct unwinder *unwinder, struct process *process,
+                     const struct sample_record *sample, const struct stack_copy *copy,
+                     struct walked_stack *stack)
+{
+    uint32_t first_user = 0;
+    while (first_user < stack->count && frame_kind(stack->frames[first_user]) == FRAME_KERNEL)
+        first_user++;
+    if (!copy) {
+        if (stack->count == first_user) {
+            const struct mapping *leaf = meet(unwinder, process, sample, sample->user_pc);
+            stack->frames[stack->count++] =
+                leaf ? sample->user_pc + to_frame(leaf) : FRAME_UNMAPPED;
+        }
+        return;
+    }
+
+    struct unwind_frame frame = copy->registers->frame;
+    for (stack->end = UNWIND_GOES_ON; stack->end == UNWIND_GOES_ON;) {
+        const struct mapping *mapping = meet(unwinder, process, sample, frame.pc);
+        if (!mapping) {
+            if (stack->count == first_user)
+                stack->frames[stack->count++] = FRAME_UNMAPPED;
+            stack->end = UNWIND_CUT_UNMAPPED;
+            return;
+        }
+        uint64_t word = frame.pc + to_frame(mapping);
+        const struct unwind_rule *rule = find_rule(unwinder, mapping->file, word);
+        if (stack->count == first_user + MAX_USER_FRAMES) {
+            stack->end = UNWIND_CUT_TOO_DEEP;
+            return;
+        }
+        stack->frames[stack->count++] = word;
+        stack->end = unwind_step(&frame, rule, (void *)copy);
+    }
+}
+
+/* Neighbouring generated code shares a range, since a JIT compiler can have hundreds. */
+static void fill_ranges(struct code_table *table, GArray *mappings, uint64_t now_ns)
+{
+    struct mapped_range *open = NULL;
+    array_each (struct mapping, mapping, mappings) {
+        bool generated = mapping->kind == MAPPING_GENERATED;
+        if (!is_settled(mapping, now_ns) || (!generated && !mapping->file) ||
+            frame_kind(mapping->start) != FRAME_GENERATED) {
+            open = NULL;
+            continue;
+        }
+        mapping->taught = mapping->met = true;
+        if (generated && open) {
+            open->end = mapping->end;
+        } else if (table->count < MAPPED_RANGES) {
+            struct mapped_range *range = &table->ranges[table->count++];
+            *range = (struct mapped_range){mapping->start, mapping->end, to_frame(mapping)};
+            open = generated ? range : NULL;
+        } else {
+            open = NULL;
+        }
+    }
+}
+
+void unwinder_teach(struct unwinder *unwinder, struct process *process,
+                    const struct sample_record *sample)
+{
+    struct taught_table *taught = &process->table;
+    /* A sample that was taken after the last lesson, and yet without a table, finds it evicted. */
+    bool evicted = !sample->table_version && sample->header.time_ns > taught->taught_ns;
+    if (!taught->incomplete && !evicted && taught->code_pages == sample->code_pages)
+        return;
+    struct code_table table = {
+        .version = ++unwinder->last_version,
+        .instance = process->instance,
+        .code_pages = sample->code_pages,
+        .jit_map_inode = process->jit.map_inode,
+    };
+    fill_ranges(&table, process->mappings, sample->header.time_ns);
+    taught->incomplete =
+        bpf_map_update_elem(unwinder->code_tables_fd, &process->pid, &table, BPF_ANY);
+    taught->version = table.version;
+    taught->code_pages = sample->code_pages;
+    taught->taught_ns = clock_ns(CLOCK_MONOTONIC);
+}
+
+void unwinder_retract(struct unwinder *unwinder, struct process *process)
+{
+    bpf_map_delete_elem(unwinder->code_tables_fd, &process->pid);
+    process->table.incomplete = true;
+}

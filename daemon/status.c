@@ -1,0 +1,146 @@
+/* Judges the daemon's health, and gathers what it costs. */
+#include <inttypes.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/json_fields.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "daemon.h"
+#include "process/procfs.h"
+#include "version.h"
+
+#define STALLED_NS (10 * NS_PER_S)
+
+/* A virtual CPU that is held up now and then skips ticks, which is no fault of profd's. */
+enum {
+    TOLERATED_SKIPS_PERCENT = 5,
+    TOLERATED_SKIPS = 50
+};
+
+G_GNUC_PRINTF(2, 3) static void add_line(json_object *lines, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    g_autofree char *line = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+    g_autofree char *printable = text_printable(line);
+    json_object_array_add(lines, json_object_new_string(printable));
+}
+
+static void judge_losses(json_object *reasons, const struct health *recent)
+{
+    const uint64_t *count = recent->count;
+    uint64_t skipped = count[HEALTH_SAMPLES_LOST_SKIPPED];
+    uint64_t samples = health_samples_lost(recent) - skipped;
+    uint64_t events = health_sched_lost(recent) - count[HEALTH_SCHED_LOST_SKIPPED];
+    if (samples)
+        add_line(reasons, "%" PRIu64 " samples were lost in the last two minutes", samples);
+    if (events)
+        add_line(reasons, "%" PRIu64 " scheduler events were lost in the last two minutes", events);
+    if (skipped > TOLERATED_SKIPS + count[HEALTH_SAMPLES_TOTAL] * TOLERATED_SKIPS_PERCENT / 100)
+        add_line(reasons,
+                 "the kernel skipped %" PRIu64 " samples in the last two minutes; lower hz",
+                 skipped);
+}
+
+static json_object *find_reasons(const struct daemon *daemon,
+                                 const struct resolver_status *resolver,
+                                 const struct store_status *store, uint64_t memory_bytes)
+{
+    json_object *reasons = json_object_new_array();
+    judge_losses(reasons, &resolver->recent);
+    if (store->problem)
+        add_line(reasons, "%s", store->problem);
+    uint64_t behind_ns = clock_ns(CLOCK_MONOTONIC) - resolver->written_until_ns;
+    if (behind_ns > STALLED_NS) {
+        g_autofree char *behind = format_duration(behind_ns);
+        add_line(reasons, "nothing has been written for %s; is a disk or filesystem stuck?",
+                 behind);
+    }
+    if (memory_bytes > daemon->config->memory_bytes) {
+        g_autofree char *used = format_size(memory_bytes);
+        add_line(reasons, "it holds %s, more than the memory setting allows", used);
+    }
+    return reasons;
+}
+
+static char *describe_scope(const struct daemon *daemon)
+{
+    GString *scope =
+        g_string_new(daemon->programs->sees_whole_host ? "the whole host" : "its PID namespace");
+    const GPtrArray *included = daemon->config->include_cgroups;
+    const GPtrArray *excluded = daemon->config->exclude_cgroups;
+    for (unsigned i = 0; i < included->len; i++)
+        g_string_append_printf(scope, ", %s%s", i ? "" : "only in ", (char *)included->pdata[i]);
+    for (unsigned i = 0; i < excluded->len; i++)
+        g_string_append_printf(scope, ", %s%s", i ? "" : "not in ", (char *)excluded->pdata[i]);
+    return g_string_free(scope, false);
+}
+
+static struct process_usage measure_cost(const struct daemon *daemon,
+                                         const struct resolver_status *resolver)
+{
+    struct process_usage cost = procfs_read_usage(getpid());
+    if (resolver->elf_reader) {
+        struct process_usage child = procfs_read_usage(resolver->elf_reader);
+        cost.resident_bytes += child.resident_bytes;
+        cost.cpu_ns += child.cpu_ns;
+    }
+    cost.resident_bytes +=
+        programs_unmapped_bytes(daemon->programs) + resolver->stack_map.kernel_bytes;
+    return cost;
+}
+
+static void add_parts(json_object *status, const struct resolver_status *resolver,
+                      const struct store_status *store)
+{
+    health_to_json(&resolver->total, status);
+    json_object *stack_map = json_object_object_get(status, "stack_map");
+    json_set_uint(stack_map, "capacity", resolver->stack_map.capacity);
+    json_set_uint(stack_map, "used", resolver->stack_map.used);
+
+    json_object *history = json_object_new_object();
+    json_set_uint(history, "windows", store->windows);
+    json_set_uint(history, "bytes", store->bytes);
+    json_set_uint(history, "retain_bytes", store->retain_bytes);
+    json_set_int(history, "oldest_ns", store->oldest_ns);
+    json_set(status, "history", history);
+}
+
+static json_object *seconds(uint64_t ns)
+{
+    g_autofree char *text = g_strdup_printf("%.6f", (double)ns / NS_PER_S);
+    return json_object_new_double_s((double)ns / NS_PER_S, text);
+}
+
+json_object *daemon_status(const struct daemon *daemon)
+{
+    struct resolver_status resolver = resolver_status(daemon->resolver);
+    struct store_status store = store_status(daemon->store);
+    struct process_usage cost = measure_cost(daemon, &resolver);
+    json_object *reasons = find_reasons(daemon, &resolver, &store, cost.resident_bytes);
+    json_object *notes = json_object_new_array();
+    for (unsigned i = 0; i < resolver.notes->len; i++)
+        add_line(notes, "%s", (char *)resolver.notes->pdata[i]);
+    g_autofree char *scope = describe_scope(daemon);
+
+    json_object *status = json_object_new_object();
+    json_set_bool(status, "healthy", json_length(reasons) == 0);
+    json_set(status, "reasons", reasons);
+    json_set(status, "notes", notes);
+    json_set_text(status, "version", PROFD_VERSION);
+    json_set_int(status, "pid", getpid());
+    json_set(status, "uptime_seconds", seconds(clock_ns(CLOCK_MONOTONIC) - daemon->started_ns));
+    json_set_uint(status, "hz", daemon->config->hz);
+    json_set_uint(status, "cpus", capture_cpus(daemon->capture));
+    json_set_text(status, "scope", scope);
+    json_set_text(status, "dir", daemon->config->dir);
+    json_set_uint(status, "memory_bytes", cost.resident_bytes);
+    json_set_uint(status, "memory_budget_bytes", daemon->config->memory_bytes);
+    json_set(status, "cpu_seconds", seconds(cost.cpu_ns));
+    add_parts(status, &resolver, &store);
+    g_ptr_array_unref(resolver.notes);
+    g_free(store.problem);
+    return status;
+}

@@ -1,0 +1,179 @@
+#include "process/code_files.h"
+
+#include <elf.h>
+#include <errno.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/fd.h"
+#include "frame.h"
+#include "process/mapped_file.h"
+
+/* Long enough that the next compiler of a build finds the last one's rules still there. */
+#define LINGER_NS (2 * NS_PER_S)
+
+struct code_files {
+    struct elf_reader *reader;
+    GHashTable *by_identity; /* owns the files */
+    GHashTable *by_number;
+    uint32_t last_number;
+    uint64_t failures;
+};
+
+static unsigned identity_hash(const void *key)
+{
+    const struct file_identity *identity = key;
+    return (unsigned)hash_word(identity->device, identity->inode);
+}
+
+static gboolean identity_equal(const void *a, const void *b)
+{
+    return memcmp(a, b, sizeof(struct file_identity)) == 0;
+}
+
+static void file_free(void *data)
+{
+    struct code_file *file = data;
+    if (file->elf)
+        elf_file_close(file->elf);
+    g_ref_string_release(file->path);
+    g_free(file->problem);
+    g_free(file);
+}
+
+struct code_files *code_files_new(struct elf_reader *reader)
+{
+    struct code_files *files = g_new0(struct code_files, 1);
+    files->reader = reader;
+    files->by_identity = g_hash_table_new_full(identity_hash, identity_equal, NULL, file_free);
+    files->by_number = g_hash_table_new(NULL, NULL);
+    return files;
+}
+
+void code_files_free(struct code_files *files)
+{
+    if (!files)
+        return;
+    g_hash_table_unref(files->by_number);
+    g_hash_table_unref(files->by_identity);
+    g_free(files);
+}
+
+struct code_file *code_files_find(const struct code_files *files, uint32_t number)
+{
+    return g_hash_table_lookup(files->by_number, GUINT_TO_POINTER(number));
+}
+
+void code_files_blame(struct code_files *files, struct code_file *file, const GError *error)
+{
+    if (file->problem)
+        return;
+    file->problem = g_strdup(error->message);
+    files->failures++;
+}
+
+uint64_t code_files_failures(const struct code_files *files)
+{
+    return files->failures;
+}
+
+static struct code_file *add_file(struct code_files *files, const struct file_identity *identity,
+                                  char *path)
+{
+    do
+        files->last_number = files->last_number % (FRAME_FILE_LIMIT - 1) + 1;
+    while (code_files_find(files, files->last_number));
+    struct code_file *file = g_new(struct code_file, 1);
+    *file = (struct code_file){
+        .number = files->last_number,
+        .identity = *identity,
+        .path = g_ref_string_acquire(path),
+    };
+    g_hash_table_insert(files->by_identity, &file->identity, file);
+    g_hash_table_insert(files->by_number, GUINT_TO_POINTER(file->number), file);
+    return file;
+}
+
+/* Some JIT compilers map their code twice from shared memory, to write it and to run it. */
+static bool holds_generated_code(const struct mapping *mapping, int fd)
+{
+    char magic[SELFMAG];
+    if (fd < 0)
+        return strcmp(mapping->path, "/memfd:doublemapper") == 0;
+    return g_str_has_prefix(mapping->path, "/memfd:") &&
+           (pread(fd, magic, SELFMAG, 0) != SELFMAG || memcmp(magic, ELFMAG, SELFMAG) != 0);
+}
+
+static struct code_file *find_vdso(struct code_files *files, const struct mapping *mapping)
+{
+    const struct file_identity none = {0};
+    struct code_file *file = g_hash_table_lookup(files->by_identity, &none);
+    if (file)
+        return file;
+    g_autoptr(GError) error = NULL;
+    file = add_file(files, &none, mapping->path);
+    int fd = mapped_file_open_vdso(&error);
+    if (fd < 0 || !(file->elf = elf_file_open(files->reader, fd, -1, file->path, &error)))
+        code_files_blame(files, file, error);
+    return file;
+}
+
+static struct code_file *find_file(struct code_files *files, const struct mapping *mapping,
+                                   uint32_t tid, int root_fd)
+{
+    g_autoptr(GError) error = NULL;
+    struct stat status;
+    auto_fd int fd = -1;
+    if (mapping->kind == MAPPING_VDSO)
+        fail(&error, ENOTSUP, "the vDSO of a 32-bit process is not read");
+    else
+        fd = mapped_file_open(mapping, tid, root_fd, &status, &error);
+    if (holds_generated_code(mapping, fd))
+        return NULL;
+    if (mapping->offset + (mapping->end - mapping->start) > UINT64_C(1) << FRAME_OFFSET_BITS)
+        return NULL;
+
+    /* A file that cannot be had is known by its interned path, where a time would be. */
+    struct file_identity identity = {mapping->device, mapping->inode, -(intptr_t)mapping->path};
+    if (fd >= 0)
+        identity =
+            (struct file_identity){status.st_dev, status.st_ino,
+                                   status.st_ctim.tv_sec * NS_PER_S + status.st_ctim.tv_nsec};
+    struct code_file *file = g_hash_table_lookup(files->by_identity, &identity);
+    if (file)
+        return file;
+    file = add_file(files, &identity, mapping->path);
+    if (fd >= 0)
+        file->elf = elf_file_open(files->reader, g_steal_fd(&fd), root_fd, file->path, &error);
+    if (!file->elf)
+        code_files_blame(files, file, error);
+    return file;
+}
+
+void code_files_bind(struct code_files *files, struct mapping *mapping, uint32_t tid, int root_fd)
+{
+    bool own_vdso = mapping->kind == MAPPING_VDSO && mapping->start > UINT32_MAX;
+    mapping->file = own_vdso ? find_vdso(files, mapping) : find_file(files, mapping, tid, root_fd);
+    if (mapping->file)
+        code_file_ref(mapping->file);
+    else
+        mapping->kind = MAPPING_GENERATED;
+}
+
+void code_files_expire(struct code_files *files, uint64_t now_ns)
+{
+    GHashTableIter each;
+    g_hash_table_iter_init(&each, files->by_identity);
+    for (void *value; g_hash_table_iter_next(&each, NULL, &value);) {
+        struct code_file *file = value;
+        if (file->references)
+            continue;
+        if (!file->unused_since_ns)
+            file->unused_since_ns = now_ns;
+        if (now_ns - file->unused_since_ns >= LINGER_NS) {
+            g_hash_table_remove(files->by_number, GUINT_TO_POINTER(file->number));
+            g_hash_table_iter_remove(&each);
+        }
+    }
+}

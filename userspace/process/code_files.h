@@ -1,0 +1,49 @@
+/* The files whose code stacks have met: each is opened once, however many processes map it. */
+#pragma once
+
+#include "process/mapping.h"
+#include "symbols/elf_reader.h"
+
+/* Paths are reused, and build ids can be forged and survive stripping. */
+struct file_identity {
+    uint64_t device, inode;
+    int64_t changed_ns;
+};
+
+struct code_file {
+    uint32_t number; /* as in frames; not used again */
+    uint32_t references;
+    uint64_t unused_since_ns;
+    struct file_identity identity;
+    char *path;
+    struct elf_file *elf; /* NULL if it cannot be read */
+    char *problem;        /* why it cannot, or no longer can */
+};
+
+struct code_files;
+
+struct code_files *code_files_new(struct elf_reader *reader);
+void code_files_free(struct code_files *files);
+
+/* Gives a mapping of a file its file; or makes it generated code, if that is what the file holds.
+ */
+void code_files_bind(struct code_files *files, struct mapping *mapping, uint32_t tid, int root_fd);
+struct code_file *code_files_find(const struct code_files *files, uint32_t number);
+
+/* Keeps the first cause of a file's failure. */
+void code_files_blame(struct code_files *files, struct code_file *file, const GError *error);
+uint64_t code_files_failures(const struct code_files *files);
+
+/* Closes the files that no process has mapped for a few seconds. */
+void code_files_expire(struct code_files *files, uint64_t now_ns);
+
+static inline void code_file_ref(struct code_file *file)
+{
+    file->references++;
+    file->unused_since_ns = 0;
+}
+
+static inline void code_file_unref(struct code_file *file)
+{
+    file->references--;
+}

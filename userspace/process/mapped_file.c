@@ -1,0 +1,90 @@
+#include "process/mapped_file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <linux/magic.h>
+#include <linux/openat2.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <sys/vfs.h>
+
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/fd.h"
+#include "base/owned_file.h"
+#include "process/procfs.h"
+
+static bool is_mapped_inode(int fd, const struct mapping *mapping, struct stat *status)
+{
+    if (fd < 0 || fstat(fd, status) < 0 || !S_ISREG(status->st_mode))
+        return false;
+    if (status->st_dev == mapping->device)
+        return status->st_ino == mapping->inode;
+    /* These report one device in a mapping and another in stat; overlays also tag inode numbers. */
+    struct statfs filesystem;
+    return (uint32_t)status->st_ino == (uint32_t)mapping->inode && fstatfs(fd, &filesystem) == 0 &&
+           (filesystem.f_type == OVERLAYFS_SUPER_MAGIC || filesystem.f_type == BTRFS_SUPER_MAGIC);
+}
+
+/* Once nobody maps a file, it can be overwritten, or its inode given to another. */
+static bool changed_since_mapped(const struct stat *status, const struct mapping *mapping)
+{
+    if (mapping->kind == MAPPING_JITDUMP)
+        return false;
+    int64_t age_ns = clock_ns(CLOCK_MONOTONIC) - (int64_t)mapping->mapped_ns;
+    return status->st_ctim.tv_sec * NS_PER_S + status->st_ctim.tv_nsec >
+           clock_ns(CLOCK_REALTIME) - age_ns;
+}
+
+/* As O_PATH, so that a FIFO or a device in the file's place is never opened. */
+static int locate(const struct mapping *mapping, uint32_t tid, int root_fd, struct stat *status)
+{
+    char path[96];
+    (void)g_snprintf(path, sizeof(path), "/proc/%u/map_files/%" PRIx64 "-%" PRIx64, tid,
+                     mapping->start, mapping->end);
+    auto_fd int fd = open(path, O_PATH | O_CLOEXEC);
+    if (is_mapped_inode(fd, mapping, status))
+        return g_steal_fd(&fd);
+
+    /* /proc gives paths from profd's root, and the kernel's records from the process's. */
+    auto_fd int own_root_fd = open("/", O_PATH | O_CLOEXEC);
+    const int roots[] = {root_fd, own_root_fd};
+    struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT};
+    for (size_t i = 0; i < G_N_ELEMENTS(roots); i++) {
+        close_fd(&fd);
+        fd = (int)syscall(SYS_openat2, roots[i], mapping->path, &how, sizeof(how));
+        if (is_mapped_inode(fd, mapping, status) && !changed_since_mapped(status, mapping) &&
+            (roots[i] == root_fd || status->st_dev == mapping->device))
+            return g_steal_fd(&fd);
+    }
+    return -1;
+}
+
+int mapped_file_open(const struct mapping *mapping, uint32_t tid, int root_fd, struct stat *status,
+                     GError **error)
+{
+    auto_fd int place = locate(mapping, tid, root_fd, status);
+    if (place < 0) {
+        fail(error, ENOENT, "%s was gone or changed before it could be read", mapping->path);
+        return -1;
+    }
+    int fd = reopen_for_reading(place);
+    if (fd < 0)
+        fail(error, errno, "cannot open %s: %s", mapping->path, g_strerror(errno));
+    return fd;
+}
+
+int mapped_file_open_vdso(GError **error)
+{
+    uint64_t stack_start;
+    g_autoptr(GArray) own = procfs_read_mappings(getpid(), &stack_start);
+    const struct mapping *vdso = own ? mappings_find(own, getauxval(AT_SYSINFO_EHDR)) : NULL;
+    auto_fd int fd = memfd_create("vdso", MFD_CLOEXEC);
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): the mapping is this process's own
+    if (vdso && fd >= 0 && write(fd, (const void *)vdso->start, vdso->end - vdso->start) > 0)
+        return g_steal_fd(&fd);
+    fail(error, errno, "cannot copy the vDSO: %s", g_strerror(errno));
+    return -1;
+}

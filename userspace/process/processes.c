@@ -1,0 +1,193 @@
+#include "process/processes.h"
+
+#include "base/array.h"
+#include "base/clock.h"
+#include "process/procfs.h"
+
+struct processes {
+    GHashTable *by_pid;
+    /* By pid, for those that may have ended: when they were seen to have, or 0. */
+    GHashTable *ending;
+    uint64_t events_lost_until_ns;
+};
+
+static void process_free(void *data)
+{
+    struct process *process = data;
+    g_array_unref(process->mappings);
+    if (process->jit.names)
+        jit_names_free(process->jit.names);
+    g_free(process);
+}
+
+struct processes *processes_new(void)
+{
+    struct processes *processes = g_new0(struct processes, 1);
+    processes->by_pid = g_hash_table_new_full(NULL, NULL, NULL, process_free);
+    processes->ending = g_hash_table_new(NULL, NULL);
+    return processes;
+}
+
+void processes_free(struct processes *processes)
+{
+    if (!processes)
+        return;
+    g_hash_table_unref(processes->by_pid);
+    g_hash_table_unref(processes->ending);
+    g_free(processes);
+}
+
+static struct process *find(const struct processes *processes, uint32_t pid)
+{
+    return g_hash_table_lookup(processes->by_pid, GUINT_TO_POINTER(pid));
+}
+
+static void suspect_ending(struct processes *processes, uint32_t pid)
+{
+    g_hash_table_insert(processes->ending, GUINT_TO_POINTER(pid), NULL);
+}
+
+static struct process *put(struct processes *processes, uint32_t pid, GArray *mappings,
+                           uint64_t complete_since_ns)
+{
+    struct process *process = g_new(struct process, 1);
+    *process =
+        (struct process){.pid = pid, .mappings = mappings, .complete_since_ns = complete_since_ns};
+    g_hash_table_insert(processes->by_pid, GUINT_TO_POINTER(pid), process);
+    return process;
+}
+
+/* If wanted_stack_start is not 0, only that run of a program will do. */
+static struct process *read_process(struct processes *processes, uint32_t pid, uint32_t tid,
+                                    uint64_t wanted_stack_start)
+{
+    uint64_t stack_start = 0;
+    g_autoptr(GArray) mappings = procfs_read_mappings((pid_t)tid, &stack_start);
+    if (!mappings || (wanted_stack_start && stack_start != wanted_stack_start))
+        return NULL;
+    struct process *process =
+        put(processes, pid, g_steal_pointer(&mappings), clock_ns(CLOCK_MONOTONIC));
+    process->instance.stack_start = stack_start;
+    if (tid != pid || g_hash_table_contains(processes->ending, GUINT_TO_POINTER(pid)))
+        suspect_ending(processes, pid);
+    return process;
+}
+
+void processes_scan(struct processes *processes)
+{
+    g_autoptr(GArray) pids = procfs_list_processes();
+    array_each (pid_t, pid, pids)
+        read_process(processes, *pid, *pid, 0);
+}
+
+/* Returns whether the events that follow will tell all about the pid's new program. */
+static bool begin_anew(struct processes *processes, uint32_t pid, uint64_t now_ns)
+{
+    g_hash_table_remove(processes->by_pid, GUINT_TO_POINTER(pid));
+    g_hash_table_remove(processes->ending, GUINT_TO_POINTER(pid));
+    return now_ns >= processes->events_lost_until_ns;
+}
+
+void processes_fork(struct processes *processes, uint32_t parent_pid, uint32_t pid, uint64_t now_ns)
+{
+    if (!begin_anew(processes, pid, now_ns) || !parent_pid)
+        return;
+    const struct process *parent = find(processes, parent_pid);
+    if (!parent)
+        parent = read_process(processes, parent_pid, parent_pid, 0);
+    if (parent)
+        put(processes, pid, mappings_copy(parent->mappings), now_ns)->instance.stack_start =
+            parent->instance.stack_start;
+}
+
+void processes_exec(struct processes *processes, uint32_t pid, uint64_t now_ns)
+{
+    if (begin_anew(processes, pid, now_ns))
+        put(processes, pid, mappings_new(), now_ns);
+}
+
+struct process *processes_map(struct processes *processes, uint32_t pid, struct mapping *mapping)
+{
+    struct process *process = find(processes, pid);
+    if (!process) {
+        g_ref_string_release(mapping->path);
+        return NULL;
+    }
+    if (!mappings_add(process->mappings, mapping) || !process->table.version)
+        return NULL;
+    process->table.wrong_up_to_version = process->table.version;
+    return process;
+}
+
+void processes_leader_exit(struct processes *processes, uint32_t pid)
+{
+    if (find(processes, pid))
+        suspect_ending(processes, pid);
+}
+
+void processes_lose_events(struct processes *processes, uint64_t until_ns)
+{
+    processes->events_lost_until_ns = MAX(processes->events_lost_until_ns, until_ns);
+    GHashTableIter each;
+    g_hash_table_iter_init(&each, processes->by_pid);
+    for (void *process; g_hash_table_iter_next(&each, NULL, &process);)
+        if (((struct process *)process)->complete_since_ns < until_ns)
+            g_hash_table_iter_remove(&each);
+}
+
+static bool is_instance(const struct process *process, const struct program_instance *instance)
+{
+    const struct program_instance *own = &process->instance;
+    if (process->sampled)
+        return own->process_start_ns == instance->process_start_ns &&
+               own->exec_count == instance->exec_count;
+    return !own->stack_start || own->stack_start == instance->stack_start;
+}
+
+struct process *processes_for_sample(struct processes *processes,
+                                     const struct sample_record *sample)
+{
+    const struct task_info *task = &sample->task;
+    struct process *process = find(processes, task->pid);
+    if (!process || !is_instance(process, &sample->instance)) {
+        process = read_process(processes, task->pid, task->pid, sample->instance.stack_start);
+        if (!process && task->tid != task->pid)
+            process = read_process(processes, task->pid, task->tid, sample->instance.stack_start);
+    }
+    if (process) {
+        process->sampled = true;
+        process->instance = sample->instance;
+    }
+    return process;
+}
+
+struct mapping *process_find_leaf(struct process *process, uint64_t address, uint64_t now_ns)
+{
+    struct mapping *mapping = mappings_find(process->mappings, address);
+    if (mapping || now_ns - process->looked_up_ns < NS_PER_S)
+        return mapping;
+    process->looked_up_ns = now_ns;
+    uint64_t stack_start = 0;
+    g_autoptr(GArray) present = procfs_read_mappings((pid_t)process->pid, &stack_start);
+    mapping = stack_start == process->instance.stack_start ? mappings_find(present, address) : NULL;
+    if (!mapping)
+        return NULL;
+    g_ref_string_acquire(mapping->path);
+    mappings_add(process->mappings, mapping);
+    return mappings_find(process->mappings, address);
+}
+
+void processes_expire(struct processes *processes, uint64_t now_ns)
+{
+    GHashTableIter each;
+    g_hash_table_iter_init(&each, processes->ending);
+    for (void *pid, *ended_ns; g_hash_table_iter_next(&each, &pid, &ended_ns);) {
+        if (!ended_ns) {
+            if (procfs_has_ended(GPOINTER_TO_INT(pid)))
+                g_hash_table_iter_replace(&each, GSIZE_TO_POINTER(clock_ns(CLOCK_MONOTONIC)));
+        } else if (GPOINTER_TO_SIZE(ended_ns) <= now_ns) {
+            g_hash_table_remove(processes->by_pid, pid);
+            g_hash_table_iter_remove(&each);
+        }
+    }
+}

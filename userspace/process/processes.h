@@ -1,0 +1,67 @@
+/*
+ * Every process's address space, as of the latest event that it was told of. Events and samples
+ * come in time order, so a sample meets the mappings of its own moment.
+ */
+#pragma once
+
+#include "jit/jit_names.h"
+#include "process/mapping.h"
+#include "records.h"
+
+struct process_jit {
+    struct jit_names *names; /* NULL until a stack meets generated code */
+    uint64_t refreshed_ns;
+    uint64_t map_inode; /* for the code table */
+    uint32_t map_known_after_version;
+    uint64_t bad_records;
+    bool has_dump;
+};
+
+/* The code table that the kernel has for a process. */
+struct taught_table {
+    uint32_t version;
+    uint32_t wrong_up_to_version; /* these show code that other code has replaced */
+    bool incomplete;
+    uint64_t code_pages;
+    uint64_t taught_ns;
+};
+
+/* One run of one program: exec makes a new one. */
+struct process {
+    uint32_t pid;
+    GArray *mappings;
+    bool sampled;                     /* and so its instance is known */
+    struct program_instance instance; /* stack_start also if it was read from /proc */
+    uint64_t complete_since_ns;       /* no event of it was missed from then on */
+    uint64_t looked_up_ns;
+    uint64_t remarked_ns[2]; /* on its files, and on its generated code */
+    struct taught_table table;
+    struct process_jit jit;
+};
+
+struct processes;
+
+struct processes *processes_new(void);
+void processes_free(struct processes *processes);
+
+/* Reads those that are running from /proc. */
+void processes_scan(struct processes *processes);
+
+void processes_fork(struct processes *processes, uint32_t parent_pid, uint32_t pid,
+                    uint64_t now_ns);
+void processes_exec(struct processes *processes, uint32_t pid, uint64_t now_ns);
+/* Takes mapping's references. Returns the process if its code table has just become wrong. */
+struct process *processes_map(struct processes *processes, uint32_t pid, struct mapping *mapping);
+/* The process's first thread has ended, and perhaps the process. */
+void processes_leader_exit(struct processes *processes, uint32_t pid);
+/* Events from now to until_ns may be missing, so processes are read from /proc again. */
+void processes_lose_events(struct processes *processes, uint64_t until_ns);
+
+/* NULL if its mappings cannot be known any more. */
+struct process *processes_for_sample(struct processes *processes,
+                                     const struct sample_record *sample);
+/* The mapping at address, looked up in /proc if no event told of it, as after mremap(). */
+struct mapping *process_find_leaf(struct process *process, uint64_t address, uint64_t now_ns);
+
+/* Forgets those that had ended by now_ns, up to which all samples must have been seen. */
+void processes_expire(struct processes *processes, uint64_t now_ns);

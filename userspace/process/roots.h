@@ -1,0 +1,18 @@
+/* Root directories of mount namespaces, held briefly so that a process's files outlast it. */
+#pragma once
+
+#include <stdint.h>
+
+#include "records.h"
+
+struct roots;
+
+struct roots *roots_new(void);
+void roots_free(struct roots *roots);
+
+/* The sampled process's root, or its namespace's if it is gone; else -1. Valid until the next call.
+ */
+int roots_find(struct roots *roots, const struct sample_record *sample);
+
+/* Lets go of those not used lately, so that their filesystems can be unmounted. */
+void roots_expire(struct roots *roots, uint64_t now_ns);
