@@ -64,6 +64,7 @@ void cgroup_labels_read(const char *root, const char *cgroup_path, struct cgroup
     *labels = (struct cgroup_labels){0};
     uid_t user = 0;
     bool in_kubepods = false;
+    const char *parent = "";
     g_auto(GStrv) names = g_strsplit(cgroup_path, "/", -1);
     /* What lies below a container is its own business, and unknown to the node. */
     for (char **each = names; *each && !labels->container_id; each++) {
@@ -72,7 +73,10 @@ void cgroup_labels_read(const char *root, const char *cgroup_path, struct cgroup
         in_kubepods = in_kubepods || strstr(name, "kubepods");
         if (in_kubepods && !labels->pod_uid)
             labels->pod_uid = pod_uid_in(name);
-        labels->container_id = container_id_in(name);
+        /* Podman with cgroupfs names a pod's cgroup by a bare id. */
+        if (!g_str_equal(parent, "libpod_parent") || g_str_has_prefix(name, "libpod-"))
+            labels->container_id = container_id_in(name);
+        parent = name;
         if (!labels->container_id &&
             (g_str_has_suffix(name, ".service") || g_str_has_suffix(name, ".scope"))) {
             g_free(labels->unit);
