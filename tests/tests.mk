@@ -30,7 +30,8 @@ bench:
 	@$(NEEDS_ROOT)
 	@packaging/dependencies install bench
 	@$(MAKE) $(PARALLEL) all $(WORKLOADS) $(BUILD)/tests/bench/attach $(BUILD)/tests/bench/empty.bpf.o
-	@$(PYTHON) tests/bench/bench.py $(ARGS)
+	@$(PYTHON) tests/bench/switches.py $(RUNS)
+	@tests/isolate $(PYTHON) tests/bench/sampling.py $(RUNS)
 
 NEEDS_ROOT = $(IS_ROOT) || { echo "Loading BPF programs needs root. Run: sudo make $@" >&2; exit 1; }
 

@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 CACHE = Path(os.environ.get("PROFD_KERNEL_CACHE", "/var/cache/profd-tests"))
-# Debian 12 has the first two, as 6.1 and 6.12; later releases the first; Ubuntu the last.
+# Debian 12 has the first two, later releases the first, and Ubuntu the last.
 META_PACKAGES = ["linux-image-amd64", "linux-image-6.12-amd64", "linux-image-generic"]
 # Enough to mount this machine's root.
 MODULES = ["virtio_pci", "9pnet_virtio", "9p", "overlay"]
@@ -67,7 +67,7 @@ def missing() -> dict[str, set[str]]:
 
 
 def fetch() -> list[Path]:
-    """A directory with vmlinuz and modules/ for each kernel that the distribution has."""
+    """For each kernel on offer, a directory with vmlinuz and modules/."""
     if os.uname().machine != "x86_64" or not shutil.which("apt-cache"):
         sys.exit("The guest tests need Debian or Ubuntu on x86-64.")
     CACHE.mkdir(parents=True, exist_ok=True)

@@ -73,10 +73,7 @@ def test_reload_applies_a_drop_in_and_refuses_a_wrong_one(service):
 
     drop_in.write_text("hz = 29\nwindow = 1s\n")
     run("systemctl", "reload", "profd")
-    drop_in_applied = lambda: any(
-        w["hz"] == 29 for w in service.windows()
-    )  # noqa: E731
-    wait_for("a window at 29 Hz", drop_in_applied)
+    wait_for("the new rate", lambda: any(w["hz"] == 29 for w in service.windows()))
     drop_in.unlink()
     assert unit_property("MainPID") == pid
 
