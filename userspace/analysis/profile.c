@@ -104,11 +104,11 @@ static char *task_label(const char *prefix, const struct task *task)
 static char *group_label(const struct profile_shape *shape, const struct rec_thread *thread,
                          const struct rec_cgroup *cgroup, const struct task *task)
 {
+    if (task) {
+        bool named = shape->grouping == GROUP_THREAD && !shape->functions_only;
+        return task_label(named ? label_name(thread->name) : "pid", task);
+    }
     switch (shape->grouping) {
-    case GROUP_THREAD:
-        return task_label(shape->functions_only ? "tid" : label_name(thread->name), task);
-    case GROUP_PROCESS:
-        return task_label("pid", task);
     case GROUP_UNIT:
         return g_strdup(cgroup->unit ?: "[no unit]");
     case GROUP_CONTAINER:
