@@ -97,7 +97,7 @@ static void tables_name_the_culprit(void **state G_GNUC_UNUSED)
     assert_contains(outcome.out, " 3 75.0% 5.0% 15.0% 5.0% 200\n");
     assert_contains(outcome.out, "03:00:10.100 200 ms 7 7 victim 3 hog (tid 8) 170 ms, [outside]");
     assert_contains(outcome.out, "03:00:10.400 100 ms 3\n");
-    assert_contains(outcome.err, "17 scheduler events were lost");
+    assert_contains(outcome.err, "lost 17 of their scheduler events");
 }
 
 static void a_straddling_activity_is_prorated(void **state G_GNUC_UNUSED)

@@ -77,8 +77,8 @@ static void say_of_samples(const struct coverage *coverage)
         say("the sampling rate changed in this range; counts are scaled to %u Hz", coverage->hz);
     uint64_t lost = health_samples_lost(&coverage->health);
     if (lost)
-        say("%" PRIu64 " samples were lost in the windows of this range; their meta files and "
-            "'profctl status' give the causes",
+        say("the windows of this range lost %" PRIu64
+            " of their samples; the meta files and 'profctl status' give the causes",
             lost);
 }
 
@@ -90,8 +90,8 @@ static void say_of_scheduling(const struct coverage *coverage)
             untraced);
     uint64_t lost = health_sched_lost(&coverage->health);
     if (lost)
-        say("%" PRIu64 " scheduler events were lost in the windows of this range; the time that "
-            "they hide is shown as unknown",
+        say("the windows of this range lost %" PRIu64
+            " of their scheduler events; the time that those hide is shown as unknown",
             lost);
 }
 
