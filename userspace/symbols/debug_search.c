@@ -8,6 +8,7 @@
 #include <sys/syscall.h>
 
 #include "base/fd.h"
+#include "base/owned_file.h"
 
 #define DEBUG_DIRECTORY "/usr/lib/debug"
 
@@ -19,7 +20,10 @@ char *build_id_text(const struct elf_build_id *id)
     return g_string_free(text, FALSE);
 }
 
-/* O_PATH opens no device and waits for no FIFO. The kernel's own files only look regular. */
+/*
+ * Links are followed, since .build-id is often made of them. O_PATH opens no device and waits for no
+ * FIFO. The kernel's own files only look regular.
+ */
 static int open_regular(int root_fd, const char *path)
 {
     struct open_how how = {.flags = O_PATH | O_CLOEXEC,
@@ -31,8 +35,7 @@ static int open_regular(int root_fd, const char *path)
         fstatfs(place, &system) || system.f_type == SYSFS_MAGIC ||
         system.f_type == PROC_SUPER_MAGIC)
         return -1;
-    g_autofree char *again = g_strdup_printf("/proc/self/fd/%d", place);
-    return open(again, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    return reopen_for_reading(place);
 }
 
 /* The host goes first, so that a container cannot rename code that the two share. */

@@ -1,13 +1,16 @@
 #include "symbols/elf_cache.h"
 
 #include <malloc.h>
-#include <sys/resource.h>
+#include <stdlib.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 
 enum {
-    /* A fault maps up to 64 KiB of a file. */
-    FAULTS_BETWEEN_CHECKS = 32,
+    /* Adding up the heap is slow, so it waits until that has grown by this much. */
+ HEAP_STEP = 128 << 10,
+ /* A DWARF cache that has served this many look-ups has paid for its making. */
+ LOOKUPS_PER_CACHE = 32,
     /* Each is up to three mappings, and a process may have 65,530. */
     MAX_FILES = 4096,
     /* Inflating is slow, so a file keeps its room for this long after its last use. */
@@ -23,17 +26,26 @@ struct cached {
     bool has_pages;
 };
 
+struct resident {
+ uint64_t anonymous;
+ uint64_t mapped;
+};
+
 struct elf_cache {
+ uint64_t memory_bytes;
     uint64_t heap_bytes;
     uint64_t inflated_bytes;
-    long faults;
+    int statm;
+ struct resident checked; /* after the heap was last added up, and pages last dropped */
     GHashTable *by_id;
     GQueue by_use; /* the current file is at the head */
 };
 
-struct elf_cache *elf_cache_new(uint64_t memory_bytes)
+struct elf_cache *elf_cache_new(uint64_t memory_bytes, int statm)
 {
     struct elf_cache *cache = g_new0(struct elf_cache, 1);
+    cache->memory_bytes = memory_bytes;
+ cache->statm = statm;
     cache->heap_bytes = memory_bytes / 8 * 7; /* the rest is for mapped pages */
     cache->by_id = g_hash_table_new(g_int64_hash, g_int64_equal);
     /* A fixed threshold: large blocks always go back to the kernel when they are freed. */
@@ -101,28 +113,39 @@ static bool shed_others(struct elf_cache *cache, enum loss loss, uint64_t target
         bool whole = loss == LOSE_ANY_FILE || (loss == LOSE_PLAIN_FILE && !file->inflated_bytes);
         if (whole)
             forget(cache, file);
-        if ((whole || elf_object_drop_dwarf_cache(file->object)) && heap_in_use() <= target)
+        else if (elf_object_dwarf_lookups(file->object))
+            elf_object_drop_dwarf_cache(file->object);
+        else
+            continue;
+        if (heap_in_use() <= target)
             return true;
     }
     return false;
 }
 
-static bool shed_cheaply(struct elf_cache *cache, uint64_t target)
+static bool drop_current_cache(struct elf_object *current, uint64_t target)
 {
-    return shed_others(cache, LOSE_DWARF_CACHE, target) ||
-           shed_others(cache, LOSE_PLAIN_FILE, target);
+    elf_object_drop_dwarf_cache(current);
+    return heap_in_use() <= target;
 }
 
-static void shed(struct elf_cache *cache)
+/* What is quickest to get again goes first. */
+static void shed(struct elf_cache *cache, uint64_t target)
 {
     struct elf_object *current = ((struct cached *)cache->by_use.head->data)->object;
-    if (shed_cheaply(cache, cache->heap_bytes))
+    uint64_t lookups = elf_object_dwarf_lookups(current);
+    if (heap_in_use() <= target)
         return;
-    /* If one look-up fills the memory, every look-up would start from nothing. */
-    if (elf_object_drop_dwarf_cache(current) == 1)
-        elf_object_give_up_dwarf(current, ELF_REMARK_DWARF_TOO_LARGE);
-    if (heap_in_use() > cache->heap_bytes)
-        shed_others(cache, LOSE_ANY_FILE, cache->heap_bytes);
+    if (!shed_others(cache, LOSE_DWARF_CACHE, target) &&
+        !(lookups >= LOOKUPS_PER_CACHE && drop_current_cache(current, target)) &&
+        !shed_others(cache, LOSE_PLAIN_FILE, target)) {
+        /* If one look-up fills the memory, every look-up would start from nothing. */
+        if (lookups == 1)
+            elf_object_give_up_dwarf(current, ELF_REMARK_DWARF_TOO_LARGE);
+        if (!drop_current_cache(current, target))
+            shed_others(cache, LOSE_ANY_FILE, target);
+    }
+    malloc_trim(0);
 }
 
 bool elf_cache_admit_dwarf(struct elf_cache *cache)
@@ -142,18 +165,21 @@ bool elf_cache_admit_dwarf(struct elf_cache *cache)
     }
     current->inflated_bytes += needed;
     cache->inflated_bytes += needed;
-    if (needed && heap_in_use() + needed > cache->heap_bytes) {
-        shed_cheaply(cache, cache->heap_bytes - needed);
-        malloc_trim(0);
-    }
+    if (needed)
+ shed(cache, cache->heap_bytes - needed);
     return true;
 }
 
-static long count_faults(void)
+/* Counting faults would not do: one can map a whole large folio. */
+static struct resident measure(const struct elf_cache *cache)
 {
-    struct rusage usage = {0};
-    getrusage(RUSAGE_SELF, &usage);
-    return usage.ru_minflt + usage.ru_majflt;
+    char text[128] = "";
+    if (pread(cache->statm, text, sizeof(text) - 1, 0) <= 0)
+        return (struct resident){0};
+    char *field = text + strcspn(text, " ");
+    uint64_t all = strtoull(field, &field, 10) * getpagesize();
+    uint64_t mapped = strtoull(field, NULL, 10) * getpagesize();
+    return (struct resident){all - mapped, mapped};
 }
 
 /* The files that have pages were all used since the last time, so they are at the head. */
@@ -166,18 +192,23 @@ static void drop_pages(struct elf_cache *cache)
         elf_object_drop_pages(file->object);
         file->has_pages = link == cache->by_use.head;
     }
-    cache->faults = count_faults();
+    cache->checked.mapped = measure(cache).mapped;
 }
 
 void elf_cache_enforce(struct elf_cache *cache)
 {
-    if (!cache->by_use.head || count_faults() - cache->faults < FAULTS_BETWEEN_CHECKS)
-        return;
-    if (heap_in_use() > cache->heap_bytes) {
-        shed(cache);
-        malloc_trim(0);
+    struct resident now = measure(cache);
+    cache->checked.anonymous = MIN(cache->checked.anonymous, now.anonymous);
+    if (cache->by_use.head && now.anonymous > cache->heap_bytes &&
+        now.anonymous > cache->checked.anonymous + HEAP_STEP) {
+        shed(cache, cache->heap_bytes);
+        now = measure(cache);
+        cache->checked.anonymous = now.anonymous;
     }
-    drop_pages(cache);
+    /* Pages have the room that the heap leaves, up to a quarter. */
+    uint64_t room = cache->memory_bytes - CLAMP(now.anonymous, cache->memory_bytes / 4 * 3, cache->heap_bytes);
+    if (now.mapped > cache->checked.mapped + room)
+        drop_pages(cache);
 }
 
 void elf_cache_rest(struct elf_cache *cache)

@@ -5,7 +5,8 @@
 
 struct elf_cache;
 
-struct elf_cache *elf_cache_new(uint64_t memory_bytes);
+/* Borrows statm, a descriptor of /proc/self/statm. */
+struct elf_cache *elf_cache_new(uint64_t memory_bytes, int statm);
 
 /* Takes object. */
 void elf_cache_add(struct elf_cache *cache, uint64_t id, struct elf_object *object);

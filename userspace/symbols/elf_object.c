@@ -245,12 +245,15 @@ uint64_t elf_object_inflated_bytes(const struct elf_object *object)
     return image->inflated_bytes + (object->alt ? object->alt->inflated_bytes : 0);
 }
 
-uint64_t elf_object_drop_dwarf_cache(struct elf_object *object)
+uint64_t elf_object_dwarf_lookups(const struct elf_object *object)
 {
-    uint64_t lookups = object->dwarf_lookups;
+ return object->dwarf_lookups;
+}
+
+void elf_object_drop_dwarf_cache(struct elf_object *object)
+{
     g_clear_pointer(&object->dwarf, dwarf_names_free);
     object->dwarf_lookups = 0;
-    return lookups;
 }
 
 void elf_object_drop_pages(const struct elf_object *object)

@@ -1,4 +1,6 @@
 /* The sandboxed child's side of the protocol. */
+#include <errno.h>
+#include <fcntl.h>
 #include <libelf.h>
 #include <poll.h>
 #include <string.h>
@@ -142,11 +144,12 @@ void elf_reader_serve_if_child(int argc, char **argv)
     prctl(PR_SET_NAME, ELF_CHILD_NAME);
     elf_version(EV_CURRENT);
     struct server server = {.memory_bytes = g_ascii_strtoull(argv[1], NULL, 10)};
-    server.cache = elf_cache_new(server.memory_bytes);
+    int statm = open("/proc/self/statm", O_RDONLY | O_CLOEXEC);
+    server.cache = elf_cache_new(server.memory_bytes, statm);
     server.reply = g_byte_array_set_size(g_byte_array_new(), sizeof(server.header));
 
     /* Shedding comes between steps. The limit stops a single step, which needs room to sort. */
-    int code = -sandbox_enter(ELF_CHILD_SOCKET, 2 * server.memory_bytes + STATIC_DATA_BYTES);
+    int code = statm < 0 ? errno : -sandbox_enter(ELF_CHILD_SOCKET, 2 * server.memory_bytes + STATIC_DATA_BYTES);
     g_byte_array_append(server.reply, (const guint8 *)&code, sizeof(code));
     for (bool alive = send_reply(&server) && !code; alive;)
         alive = serve_one(&server);

@@ -20,19 +20,10 @@ static const char *section_name(Elf *elf, const GElf_Shdr *header)
     return name ? name : "";
 }
 
-Elf_Scn *mapped_elf_section(const struct mapped_elf *image, const char *name, GElf_Shdr *header)
-{
-    for (Elf_Scn *section = NULL; (section = elf_nextscn(image->elf, section));)
-        if (gelf_getshdr(section, header) && header->sh_type != SHT_NOBITS &&
-            g_str_equal(section_name(image->elf, header), name))
-            return section;
-    return NULL;
-}
-
 const Elf_Data *mapped_elf_section_data(const struct mapped_elf *image, const char *name)
 {
     GElf_Shdr header;
-    const Elf_Data *data = elf_rawdata(mapped_elf_section(image, name, &header), NULL);
+    const Elf_Data *data = elf_rawdata(elf_image_section(image->elf, name, &header), NULL);
     return data && data->d_buf ? data : NULL;
 }
 
@@ -48,12 +39,12 @@ static void read_segments(struct mapped_elf *image)
 {
     GArray *segments = image->segments = g_array_new(FALSE, FALSE, sizeof(struct code_segment));
     GElf_Phdr header;
-    for (int i = 0; i < MAX_SEGMENTS && gelf_getphdr(image->elf, i, &header); i++) {
-        if (header.p_type != PT_LOAD || !(header.p_flags & PF_X) || !header.p_filesz ||
-            header.p_offset >= image->size)
-            continue;
+    for (int i = 0; elf_image_next_segment(image->elf, PT_LOAD, &i, &header);) {
+ uint64_t size = elf_image_segment(image->elf, &header).size;
+ if (!(header.p_flags & PF_X) || !size || segments->len == MAX_SEGMENTS)
+ continue;
         struct code_segment segment = {header.p_offset, header.p_vaddr,
-                                       MIN(header.p_filesz, image->size - header.p_offset)};
+                                       size};
         g_array_append_val(segments, segment);
     }
     g_array_sort(segments, compare_addresses);

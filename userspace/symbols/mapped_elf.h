@@ -1,8 +1,7 @@
 /* One mapped ELF file: its sections, its code segments and what identifies it. */
 #pragma once
 
-#include <gelf.h>
-
+#include "base/elf_image.h"
 #include "symbols/elf_protocol.h"
 
 struct code_segment {
@@ -35,9 +34,7 @@ uint32_t mapped_elf_crc(const struct mapped_elf *image);
 bool mapped_elf_address(const struct mapped_elf *image, uint64_t offset, uint64_t *address);
 bool mapped_elf_offset(const struct mapped_elf *image, uint64_t address, uint64_t *offset);
 
-/* The first section of that name that has contents, or NULL. */
-Elf_Scn *mapped_elf_section(const struct mapped_elf *image, const char *name, GElf_Shdr *header);
-/* Its contents as they are in the file. */
+/* A section's contents as they are in the file, or NULL. */
 const Elf_Data *mapped_elf_section_data(const struct mapped_elf *image, const char *name);
 
 /* The string at offset in a table; NULL if it is empty or not all there. */

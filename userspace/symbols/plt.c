@@ -31,7 +31,7 @@ static bool accept(struct code *code, const char *opcode, int32_t *operand)
 static Elf_Data *relocations(const struct mapped_elf *image, const char *name, int *count)
 {
     GElf_Shdr header;
-    Elf_Data *data = elf_getdata(mapped_elf_section(image, name, &header), NULL);
+    Elf_Data *data = elf_getdata(elf_image_section(image->elf, name, &header), NULL);
     *count = data ? (int)MIN(data->d_size / sizeof(Elf64_Rela), INT_MAX) : 0;
     return data;
 }
@@ -70,7 +70,7 @@ static bool find_in_section(const struct mapped_elf *image, const char *name, ui
                             uint64_t *start, GElf_Rela *relocation)
 {
     GElf_Shdr header;
-    const Elf_Data *data = elf_rawdata(mapped_elf_section(image, name, &header), NULL);
+    const Elf_Data *data = elf_rawdata(elf_image_section(image->elf, name, &header), NULL);
     if (!data || !data->d_buf || address - header.sh_addr >= data->d_size)
         return false;
     /* Not every linker states the size of a stub. A short one is a jump and a two-byte nop. */

@@ -54,7 +54,7 @@ static int allow_calls(scmp_filter_ctx filter, int socket)
         SCMP_SYS(madvise),   SCMP_SYS(futex),   SCMP_SYS(sigaltstack),
         SCMP_SYS(fstat),     SCMP_SYS(close),   SCMP_SYS(clock_gettime),
         SCMP_SYS(poll),      SCMP_SYS(ppoll),   SCMP_SYS(restart_syscall),
-        SCMP_SYS(getrusage), SCMP_SYS(sysinfo), SCMP_SYS(exit_group),
+        SCMP_SYS(pread64), SCMP_SYS(sysinfo), SCMP_SYS(exit_group),
     };
     const struct {
         int call;

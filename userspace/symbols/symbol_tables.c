@@ -3,7 +3,6 @@
 #include <lzma.h>
 
 enum {
-    MAX_SEGMENTS = 1024,
     MAX_DYNAMIC_ENTRIES = 4096,
     INFLATE_STEP = 64 << 10,
 };
@@ -31,9 +30,9 @@ struct symbol_table symbol_table_of_type(Elf *elf, uint32_t type)
 static Elf_Data *data_at(Elf *elf, uint64_t address, uint64_t size, Elf_Type type)
 {
     GElf_Phdr header;
-    for (int i = 0; address && i < MAX_SEGMENTS && gelf_getphdr(elf, i, &header); i++) {
+    for (int i = 0; address && elf_image_next_segment(elf, PT_LOAD, &i, &header);) {
         uint64_t into = address - header.p_vaddr;
-        if (header.p_type == PT_LOAD && into < header.p_filesz)
+        if (into < header.p_filesz)
             return elf_getdata_rawchunk(elf, (int64_t)(header.p_offset + into),
                                         MIN(size, header.p_filesz - into), type);
     }
@@ -80,11 +79,10 @@ static size_t count_exports(Elf *elf, Elf_Data *dynamic)
 
 struct symbol_table symbol_table_of_segments(Elf *elf)
 {
-    Elf_Data *dynamic = NULL;
-    GElf_Phdr header;
-    for (int i = 0; !dynamic && i < MAX_SEGMENTS && gelf_getphdr(elf, i, &header); i++)
-        if (header.p_type == PT_DYNAMIC)
-            dynamic = data_at(elf, header.p_vaddr, header.p_filesz, ELF_T_DYN);
+GElf_Phdr header;
+ if (!elf_image_next_segment(elf, PT_DYNAMIC, &(int){0}, &header))
+ return (struct symbol_table){0};
+ Elf_Data *dynamic = data_at(elf, header.p_vaddr, header.p_filesz, ELF_T_DYN);
     size_t size = gelf_fsize(elf, ELF_T_SYM, count_exports(elf, dynamic), EV_CURRENT);
     return make_table(elf, data_at(elf, dynamic_value(dynamic, DT_SYMTAB), size, ELF_T_SYM),
                       data_at(elf, dynamic_value(dynamic, DT_STRTAB),
