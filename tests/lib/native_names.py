@@ -21,14 +21,18 @@ def run(*words: object, text: str = "") -> str:
 
 
 def sections(path: Path) -> dict[str, Section]:
-    rows = re.findall(r"\] (\S+) +\S+ +(\w{16}) (\w+) (\w+)", run("readelf", "-SW", path))
+    rows = re.findall(
+        r"\] (\S+) +\S+ +(\w{16}) (\w+) (\w+)", run("readelf", "-SW", path)
+    )
     return {name: Section(*(int(n, 16) for n in numbers)) for name, *numbers in rows}
 
 
 def symbol_offsets(path: Path) -> dict[str, int]:
     """Each code symbol's offset in the file."""
     places = sections(path)
-    rows = re.findall(r"^(\w{16}) .{7} (\S+)\t.* (\S+)$", run("objdump", "-t", path), re.M)
+    rows = re.findall(
+        r"^(\w{16}) .{7} (\S+)\t.* (\S+)$", run("objdump", "-t", path), re.M
+    )
     return {
         name: int(address, 16) - places[section].address + places[section].offset
         for address, section, name in rows

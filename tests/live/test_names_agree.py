@@ -22,8 +22,19 @@ def symbolize(path, addresses):
 
 def demangle(symbols):
     symbols = sorted(symbols)
-    lines = run("c++filt", "--no-params", "--no-verbose", text="\n".join(symbols) + "\n")
-    return dict(zip(symbols, lines.splitlines()))
+    lines = run(
+        "c++filt", "--no-params", "--no-verbose", text="\n".join(symbols) + "\n"
+    )
+    cut = [
+        name if len(name) <= 1024 else name[:1021] + "..."
+        for name in lines.splitlines()
+    ]
+    return dict(zip(symbols, cut))
+
+
+def stem(symbol):
+    """Without a version or a clone's suffix, which DWARF does not have."""
+    return re.split("[@.]", symbol)[0]
 
 
 def read_symbols(path):
@@ -32,9 +43,16 @@ def read_symbols(path):
     debug = build and f"/usr/lib/debug/.build-id/{build[1]}/{build[2]}.debug"
     table = run("nm", "-S", debug if debug and os.path.exists(debug) else path)
     symbols = defaultdict(dict)
-    for address, size, name in re.findall(r"^(\w{16})( \w{16})? [tTwWi] ([^@\n]+)", table, re.M):
+    for address, size, name in re.findall(
+        r"^(\w{16})( \w{16})? [tTwWi] ([^@\n]+)", table, re.M
+    ):
         symbols[int(address, 16)][name] = int(size or "0", 16)
     return symbols
+
+
+def covers(aliases, start, address):
+    size = max(aliases.values())
+    return not size or start <= address < start + size
 
 
 def same_inlined_function(ours, theirs):
@@ -58,7 +76,9 @@ def same_place(ours, theirs):
 def test_random_addresses(path):
     text = sections(path)[".text"]
     choose = random.Random(1)
-    addresses = sorted(text.address + choose.randrange(text.size) for _ in range(ADDRESSES))
+    addresses = sorted(
+        text.address + choose.randrange(text.size) for _ in range(ADDRESSES)
+    )
     shift = text.address - text.offset
     answer = ask(path, [address - shift for address in addresses])
     assert not {"remark", "error"} & set(answer.notes)
@@ -76,7 +96,8 @@ def test_random_addresses(path):
             aliases = symbols[ours.start + shift]
             agrees = (
                 ours.frames[0].function in map(readable.get, aliases)
-                and theirs[0]["FunctionName"].split("@")[0] in aliases
+                and covers(aliases, ours.start + shift, address)
+                and stem(theirs[0]["FunctionName"]) in ["", *map(stem, aliases)]
                 and len(ours.frames) == len(theirs)
                 and all(map(same_place, ours.frames, theirs))
                 and all(

@@ -43,27 +43,49 @@ def split(program, debug):
 
 
 def by_build_id(root, program):
-    head, tail = re.search(r"Build ID: (..)(\w+)", run("readelf", "-n", program)).groups()
+    head, tail = re.search(
+        r"Build ID: (..)(\w+)", run("readelf", "-n", program)
+    ).groups()
     return root / f"usr/lib/debug/.build-id/{head}/{tail}.debug"
 
 
 @pytest.mark.parametrize(
     "flags",
-    ["-pie", "-no-pie", "-static", "-fuse-ld=lld", "-no-pie -Wl,--section-start=far=0x900000"],
+    [
+        "-pie",
+        "-no-pie",
+        "-static",
+        "-fuse-ld=lld",
+        "-no-pie -Wl,--section-start=far=0x900000",
+    ],
 )
 def test_ways_of_linking(program, flags):
     at = build(program, *flags.split())
-    functions = ["exported", "internal", "far_away", "sizeless", "sizeless_local", "sized"]
+    functions = [
+        "exported",
+        "internal",
+        "far_away",
+        "sizeless",
+        "sizeless_local",
+        "sized",
+    ]
     names = ask(program, [at[function] + 1 for function in functions]).names
     assert [(name.start, name.frames[0].function) for name in names] == [
         (at[function], function) for function in functions
     ]
-    assert chains(program, at["label"], at["sized"] + 3, 0, 1 << 63) == ["sized", "", "", ""]
+    assert chains(program, at["label"], at["sized"] + 3, 0, 1 << 63) == [
+        "sized",
+        "",
+        "",
+        "",
+    ]
 
 
 @pytest.mark.parametrize("hash_style", ["gnu", "sysv"])
 @pytest.mark.parametrize("section_headers", [True, False])
-def test_stripped_code_never_gets_a_neighbours_name(program, hash_style, section_headers):
+def test_stripped_code_never_gets_a_neighbours_name(
+    program, hash_style, section_headers
+):
     at = build(program, "-rdynamic", f"-Wl,--hash-style={hash_style}")
     run("strip", program)
     if not section_headers:
@@ -76,11 +98,15 @@ def test_stripped_code_never_gets_a_neighbours_name(program, hash_style, section
     ]
 
 
-@pytest.mark.parametrize("flags", ["-pie", "-fuse-ld=lld", "-fcf-protection -Wl,-z,ibtplt"])
+@pytest.mark.parametrize(
+    "flags", ["-pie", "-fuse-ld=lld", "-fcf-protection -Wl,-z,ibtplt"]
+)
 def test_plt_stubs(program, flags):
     build(program, *flags.split())
     stubs = re.findall(
-        r"^\w+ <(\w+@plt)> \(File Offset: (\w+)\):", run("objdump", "-dF", program), re.M
+        r"^\w+ <(\w+@plt)> \(File Offset: (\w+)\):",
+        run("objdump", "-dF", program),
+        re.M,
     )
     assert {name for name, _ in stubs} == {"puts@plt", "__cxa_finalize@plt"}
     for name, offset in stubs:
@@ -92,13 +118,17 @@ def test_plt_stubs(program, flags):
 def test_plt_stub_of_an_indirect_function(program):
     build(program, "-static")
     stubs = sections(program)[".plt"]
-    assert "strlen@plt" in chains(program, *range(stubs.offset, stubs.offset + stubs.size, 8))
+    assert "strlen@plt" in chains(
+        program, *range(stubs.offset, stubs.offset + stubs.size, 8)
+    )
 
 
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])
 @pytest.mark.parametrize("flags", ["-gdwarf-4", "-gdwarf-5", "-g -gz", "-g -flto"])
 def test_inlines_and_lines(program, compiler, flags):
-    at = build(program, "-rdynamic", "-fcf-protection=none", *flags.split(), compiler=compiler)
+    at = build(
+        program, "-rdynamic", "-fcf-protection=none", *flags.split(), compiler=compiler
+    )
     lines = [line.strip() for line in SOURCE.read_text().splitlines()]
     names = ask(program, range(at["exported"], at["exported"] + 8)).names
     assert [
@@ -110,15 +140,21 @@ def test_inlines_and_lines(program, compiler, flags):
 def test_inlined_function_without_a_linkage_name_is_qualified():
     path = FIXTURES / "names/words_gcc"
     main = symbol_offsets(path)["main"]
-    assert "main;(anonymous namespace)::Tally::add_line" in chains(path, *range(main, main + 999))
+    assert "main;(anonymous namespace)::Tally::add_line" in chains(
+        path, *range(main, main + 999)
+    )
 
 
 def has_inlines(path, at, **options):
-    return "exported;inlined" in chains(path, *range(at["exported"], at["exported"] + 8), **options)
+    return "exported;inlined" in chains(
+        path, *range(at["exported"], at["exported"] + 8), **options
+    )
 
 
 @pytest.mark.parametrize("build_id", ["sha1", "none"])
-@pytest.mark.parametrize("place", ["opt/named", "opt/named/.debug", "usr/lib/debug/opt/named"])
+@pytest.mark.parametrize(
+    "place", ["opt/named", "opt/named/.debug", "usr/lib/debug/opt/named"]
+)
 def test_debug_link_inside_a_root(tmp_path, program, place, build_id):
     at = build(program, "-g", f"-Wl,--build-id={build_id}")
     split(program, tmp_path / place / "program.debug")
@@ -223,3 +259,25 @@ def test_dwarf_that_outgrows_the_memory_costs_only_inlines_and_lines(tmp_path):
         answer = ask(path, [main + 9, main + 9], mib=mib)
         assert answer.names[1] == (main, [("main", "", 0)])
         assert "no inlines or lines" in answer.notes["remark"]
+
+
+def test_discarded_code_lends_no_lines(tmp_path):
+    source = tmp_path / "dead.c"
+    dead = "volatile int sink;\nvoid dead(void) {\n" + "sink++;\n" * 1000 + "}\n"
+    source.write_text(dead + "int main(void) { return sink++ + sink++; }\n")
+    path = tmp_path / "dead"
+    run("gcc", "-g", "-ffunction-sections", "-Wl,--gc-sections", "-o", path, source)
+    main = symbol_offsets(path)["main"]
+    frames = {name.frames[0] for name in ask(path, range(main, main + 32)).names}
+    assert frames <= {("main", "", 0), ("main", str(source), 1004)}
+
+
+def test_go_needs_no_room_for_its_dwarf(tmp_path):
+    source = tmp_path / "main.go"
+    source.write_text('package main; import "fmt"\nfunc main() { fmt.Println() }\n')
+    path = tmp_path / "go"
+    run("env", f"GOCACHE={tmp_path}/cache", "go", "build", "-o", path, source)
+    main = symbol_offsets(path)["main.main"]
+    answer = ask(path, [main], mib=1)
+    assert answer.names == [(main, [("main.main", str(source), 2)])]
+    assert "remark" not in answer.notes

@@ -14,7 +14,8 @@ static void describe(void *text, size_t index, const struct elf_name *name)
     assert_true(name->function_offset <= offsets[index]);
     g_string_append_printf(text, "[%zx", (size_t)name->function_offset);
     for (const struct source_frame *at = name->frames; at < name->frames + name->frame_count; at++)
-        g_string_append_printf(text, " %s,%s,%u", at->function, at->file ? at->file : "?", at->line);
+        g_string_append_printf(text, " %s,%s,%u", at->function, at->file ? at->file : "?",
+                               at->line);
     g_string_append_c(text, ']');
 }
 
@@ -115,7 +116,8 @@ static void symbols_are_demangled(void **state)
         {"_Z3maxIiET_S0_S0_@V1", "max<int>"},
         {"_ZN4shop4cart5total17h0123456789abcdefE", "shop::cart::total"},
         {"_ZN4shop4cart5total17h0123456789abcdefE.llvm.123", "shop::cart::total"},
-        {"_ZN4shop3run28_$u7b$$u7b$closure$u7d$$u7d$17h0123456789abcdefE", "shop::run::{{closure}}"},
+        {"_ZN4shop3run28_$u7b$$u7b$closure$u7d$$u7d$17h0123456789abcdefE",
+         "shop::run::{{closure}}"},
         {"_RNvNtCs1234_4shop4cart5total", "shop::cart::total"},
         {"_RNvNtCs1234_4shop4cart5total.llvm.123", "shop::cart::total"},
     };

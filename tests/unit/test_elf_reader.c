@@ -283,8 +283,8 @@ static int damaged_copy(const struct fixture *fixture, GRand *random)
         memset(&bytes[at < 0 ? size + at - 8 : at], g_rand_int_range(random, 0, 256),
                g_rand_int_range(random, 1, 9));
     }
-    return memory_file(bytes, g_rand_int_range(random, 0, 8) ? size
-                                                             : g_rand_int_range(random, 0, size));
+    return memory_file(bytes,
+                       g_rand_int_range(random, 0, 8) ? size : g_rand_int_range(random, 0, size));
 }
 
 static void damaged_files_answer_or_say_why_and_harm_no_other(void **state)

@@ -8,23 +8,23 @@
 
 #include "symbols/kernel_symbols.h"
 
-#define CORE                                                                                       \
-    "0000000000000000 A fixed_percpu_data\n"                                                       \
-    "ffffffff81000000 T _stext\n"                                                                  \
-    "ffffffff81000000 T startup\n"                                                                 \
-    "ffffffff81000100 t __do_sys_getpid\n"                                                         \
-    "ffffffff81000100 T __ia32_sys_getpid\n"                                                       \
-    "ffffffff81000100 T __x64_sys_getpid\n"                                                        \
-    "ffffffff810001f0 t __pfx___schedule\n"                                                        \
-    "ffffffff81000200 T __sched_text_start\n"                                                      \
-    "ffffffff81000200 t __schedule\n"                                                              \
-    "ffffffff81100000 T _etext\n"                                                                  \
-    "ffffffff82000000 D jiffies\n"                                                                 \
+#define CORE                                  \
+    "0000000000000000 A fixed_percpu_data\n"  \
+    "ffffffff81000000 T _stext\n"             \
+    "ffffffff81000000 T startup\n"            \
+    "ffffffff81000100 t __do_sys_getpid\n"    \
+    "ffffffff81000100 T __ia32_sys_getpid\n"  \
+    "ffffffff81000100 T __x64_sys_getpid\n"   \
+    "ffffffff810001f0 t __pfx___schedule\n"   \
+    "ffffffff81000200 T __sched_text_start\n" \
+    "ffffffff81000200 t __schedule\n"         \
+    "ffffffff81100000 T _etext\n"             \
+    "ffffffff82000000 D jiffies\n"            \
     "ffffffff83000000 t after_text\n"
-#define MODULES                                                                                    \
-    "ffffffffc0003000 t xfs_last\t[xfs]\n"                                                         \
-    "ffffffffc0001000 T xfs_first\t[xfs]\n"                                                        \
-    "ffffffffc0009000 d xfs_data\t[xfs]\n"                                                         \
+#define MODULES                             \
+    "ffffffffc0003000 t xfs_last\t[xfs]\n"  \
+    "ffffffffc0001000 T xfs_first\t[xfs]\n" \
+    "ffffffffc0009000 d xfs_data\t[xfs]\n"  \
     "ffffffffc0010000 t bpf_prog_1_old\t[bpf]\n"
 
 struct fixture {
@@ -148,8 +148,10 @@ static void every_random_symbol_is_found_again(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        TEST(functions_end_where_their_code_does), TEST(programs_come_and_go),
-        TEST(modules_come_and_go), TEST(hidden_addresses_are_an_error),
+        TEST(functions_end_where_their_code_does),
+        TEST(programs_come_and_go),
+        TEST(modules_come_and_go),
+        TEST(hidden_addresses_are_an_error),
         TEST(every_random_symbol_is_found_again),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

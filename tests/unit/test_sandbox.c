@@ -77,7 +77,7 @@ static void leave_a_child(void)
         _exit(recv(ready[0], &byte, 1, 0) != 1);
     alarm(10);
     sandbox_enter(ready[1], DATA_BYTES);
- if (send(ready[1], "", 1, 0) == 1)
+    if (send(ready[1], "", 1, 0) == 1)
         recv(ready[1], &byte, 1, 0);
     _exit(1);
 }

@@ -21,8 +21,8 @@ char *build_id_text(const struct elf_build_id *id)
 }
 
 /*
- * Links are followed, since .build-id is often made of them. O_PATH opens no device and waits for no
- * FIFO. The kernel's own files only look regular.
+ * Links are followed, since .build-id is often made of them. O_PATH opens no device and waits for
+ * no FIFO. The kernel's own files only look regular.
  */
 static int open_regular(int root_fd, const char *path)
 {

@@ -19,13 +19,19 @@ struct span {
     uint32_t die;
 };
 
+struct unit_index {
+    GArray *functions; /* struct span */
+    /* The lines of discarded functions start at 0, and libdw mixes them with those of real code. */
+    uint64_t discarded_end;
+};
+
 struct dwarf_names {
     const struct mapped_elf *image;
     Dwarf *dwarf;
     Dwarf *alt;
     GArray *units; /* struct span */
     bool all_units_listed;
-    GHashTable *functions; /* a unit's offset to its array of struct span */
+    GHashTable *indexes; /* struct unit_index, by the unit's offset */
 };
 
 static void add_span(GArray *spans, uint64_t start, uint64_t size, Dwarf_Off die)
@@ -35,13 +41,19 @@ static void add_span(GArray *spans, uint64_t start, uint64_t size, Dwarf_Off die
         g_array_append_vals(spans, &(struct span){start, size, die}, 1);
 }
 
-static void add_spans_of(GArray *spans, Dwarf_Die *die)
+/* Returns how far the entry's discarded code reaches. */
+static uint64_t add_spans_of(GArray *spans, Dwarf_Die *die)
 {
+    uint64_t discarded_end = 0;
     Dwarf_Addr base;
     Dwarf_Addr start;
     Dwarf_Addr end;
-    for (ptrdiff_t next = 0; (next = dwarf_ranges(die, next, &base, &start, &end)) > 0;)
+    for (ptrdiff_t next = 0; (next = dwarf_ranges(die, next, &base, &start, &end)) > 0;) {
         add_span(spans, start, end - start, dwarf_dieoffset(die));
+        if (!start)
+            discarded_end = MAX(discarded_end, end);
+    }
+    return discarded_end;
 }
 
 /* Where several units have a copy of an inline function, the linker kept the first. */
@@ -114,16 +126,17 @@ static bool find_unit(struct dwarf_names *names, uint64_t address, Dwarf_Die *un
 }
 
 /* Functions can be anywhere in the tree: in namespaces, in types, and in other functions. */
-static GArray *list_functions(const Dwarf_Die *unit)
+static struct unit_index *index_unit(const Dwarf_Die *unit)
 {
-    GArray *spans = g_array_new(FALSE, FALSE, sizeof(struct span));
+    struct unit_index *index = g_new0(struct unit_index, 1);
+    index->functions = g_array_new(FALSE, FALSE, sizeof(struct span));
     Dwarf_Die path[MAX_DEPTH] = {*unit};
     int depth = dwarf_child(&path[0], &path[1]) == 0;
     while (depth > 0) {
         Dwarf_Die *die = &path[depth];
         int tag = dwarf_tag(die);
-        if (tag == DW_TAG_subprogram)
-            add_spans_of(spans, die);
+        uint64_t discarded = tag == DW_TAG_subprogram ? add_spans_of(index->functions, die) : 0;
+        index->discarded_end = MAX(index->discarded_end, discarded);
         bool may_hold_functions = tag != DW_TAG_inlined_subroutine &&
                                   tag != DW_TAG_enumeration_type &&
                                   !dwarf_hasattr(die, DW_AT_declaration);
@@ -133,20 +146,25 @@ static GArray *list_functions(const Dwarf_Die *unit)
             while (depth > 0 && dwarf_siblingof(&path[depth], &path[depth]) != 0)
                 depth--;
     }
-    g_array_sort(spans, compare_addresses);
-    return spans;
+    g_array_sort(index->functions, compare_addresses);
+    return index;
 }
 
-static bool find_function(struct dwarf_names *names, Dwarf_Die *unit, uint64_t address,
-                          Dwarf_Die *function)
+static void free_unit_index(void *index)
+{
+    g_array_unref(((struct unit_index *)index)->functions);
+    g_free(index);
+}
+
+static const struct unit_index *index_of(struct dwarf_names *names, Dwarf_Die *unit)
 {
     void *key = GUINT_TO_POINTER(dwarf_dieoffset(unit));
-    GArray *spans = g_hash_table_lookup(names->functions, key);
-    if (!spans) {
-        spans = list_functions(unit);
-        g_hash_table_insert(names->functions, key, spans);
+    struct unit_index *index = g_hash_table_lookup(names->indexes, key);
+    if (!index) {
+        index = index_unit(unit);
+        g_hash_table_insert(names->indexes, key, index);
     }
-    return find_die(names->dwarf, spans, address, function);
+    return index;
 }
 
 /* Moves scope to the call inlined into it at address, through any blocks between the two. */
@@ -196,10 +214,11 @@ void dwarf_names_find(struct dwarf_names *names, uint64_t address, GArray *frame
     Dwarf_Die scope;
     if (!find_unit(names, address, &unit))
         return;
-    Dwarf_Line *row = dwarf_getsrc_die(&unit, address);
+    const struct unit_index *index = index_of(names, &unit);
+    Dwarf_Line *row = address > index->discarded_end ? dwarf_getsrc_die(&unit, address) : NULL;
 
     struct source_frame frame = {0};
-    if (find_function(names, &unit, address, &scope)) {
+    if (find_die(names->dwarf, index->functions, address, &scope)) {
         frame.function = dwarf_function_name(&unit, &scope, strings);
         while (frames->len + 1 < ELF_MAX_FRAMES && enter_inlined_call(&scope, address)) {
             place_at_call(&frame, &unit, &scope, strings);
@@ -221,7 +240,7 @@ struct dwarf_names *dwarf_names_new(const struct mapped_elf *image, const struct
     struct dwarf_names *names = g_new0(struct dwarf_names, 1);
     names->image = image;
     names->units = g_array_new(FALSE, FALSE, sizeof(struct span));
-    names->functions = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref);
+    names->indexes = g_hash_table_new_full(NULL, NULL, NULL, free_unit_index);
     names->dwarf = dwarf_begin_elf(image->elf, DWARF_C_READ, NULL);
     names->alt = alt ? dwarf_begin_elf(alt->elf, DWARF_C_READ, NULL) : NULL;
     mapped_elf_drop_pages(image);
@@ -242,7 +261,7 @@ void dwarf_names_free(struct dwarf_names *names)
 {
     if (!names)
         return;
-    g_hash_table_unref(names->functions);
+    g_hash_table_unref(names->indexes);
     g_array_unref(names->units);
     dwarf_end(names->dwarf);
     dwarf_end(names->alt);

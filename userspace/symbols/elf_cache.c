@@ -8,9 +8,9 @@
 
 enum {
     /* Adding up the heap is slow, so it waits until that has grown by this much. */
- HEAP_STEP = 128 << 10,
- /* A DWARF cache that has served this many look-ups has paid for its making. */
- LOOKUPS_PER_CACHE = 32,
+    HEAP_STEP = 128 << 10,
+    /* A DWARF cache that has served this many look-ups has paid for its making. */
+    LOOKUPS_PER_CACHE = 32,
     /* Each is up to three mappings, and a process may have 65,530. */
     MAX_FILES = 4096,
     /* Inflating is slow, so a file keeps its room for this long after its last use. */
@@ -27,16 +27,16 @@ struct cached {
 };
 
 struct resident {
- uint64_t anonymous;
- uint64_t mapped;
+    uint64_t anonymous;
+    uint64_t mapped;
 };
 
 struct elf_cache {
- uint64_t memory_bytes;
+    uint64_t memory_bytes;
     uint64_t heap_bytes;
     uint64_t inflated_bytes;
     int statm;
- struct resident checked; /* after the heap was last added up, and pages last dropped */
+    struct resident checked; /* after the heap was last added up, and pages last dropped */
     GHashTable *by_id;
     GQueue by_use; /* the current file is at the head */
 };
@@ -45,7 +45,7 @@ struct elf_cache *elf_cache_new(uint64_t memory_bytes, int statm)
 {
     struct elf_cache *cache = g_new0(struct elf_cache, 1);
     cache->memory_bytes = memory_bytes;
- cache->statm = statm;
+    cache->statm = statm;
     cache->heap_bytes = memory_bytes / 8 * 7; /* the rest is for mapped pages */
     cache->by_id = g_hash_table_new(g_int64_hash, g_int64_equal);
     /* A fixed threshold: large blocks always go back to the kernel when they are freed. */
@@ -166,7 +166,7 @@ bool elf_cache_admit_dwarf(struct elf_cache *cache)
     current->inflated_bytes += needed;
     cache->inflated_bytes += needed;
     if (needed)
- shed(cache, cache->heap_bytes - needed);
+        shed(cache, cache->heap_bytes - needed);
     return true;
 }
 
@@ -206,7 +206,8 @@ void elf_cache_enforce(struct elf_cache *cache)
         cache->checked.anonymous = now.anonymous;
     }
     /* Pages have the room that the heap leaves, up to a quarter. */
-    uint64_t room = cache->memory_bytes - CLAMP(now.anonymous, cache->memory_bytes / 4 * 3, cache->heap_bytes);
+    uint64_t room =
+        cache->memory_bytes - CLAMP(now.anonymous, cache->memory_bytes / 4 * 3, cache->heap_bytes);
     if (now.mapped > cache->checked.mapped + room)
         drop_pages(cache);
 }

@@ -25,7 +25,7 @@ struct elf_object {
 
 struct elf_object *elf_object_new(int fd, uint64_t memory_bytes)
 {
-    struct mapped_elf *image = mapped_elf_new(fd);
+    struct mapped_elf *image = mapped_elf_new(fd, memory_bytes);
     if (!image)
         return NULL;
     struct elf_object *object = g_new0(struct elf_object, 1);
@@ -78,7 +78,7 @@ static bool is_debug_file_of(const struct mapped_elf *debug, const struct mapped
 const struct elf_description *elf_object_attach_debug(struct elf_object *object, int fd,
                                                       bool skip_checksum)
 {
-    struct mapped_elf *debug = mapped_elf_new(fd);
+    struct mapped_elf *debug = mapped_elf_new(fd, object->memory_bytes);
     if (!debug || !is_debug_file_of(debug, object->image, skip_checksum)) {
         mapped_elf_free(debug);
         return NULL;
@@ -90,7 +90,7 @@ const struct elf_description *elf_object_attach_debug(struct elf_object *object,
 
 const struct elf_description *elf_object_attach_alt(struct elf_object *object, int fd)
 {
-    struct mapped_elf *alt = mapped_elf_new(fd);
+    struct mapped_elf *alt = mapped_elf_new(fd, object->memory_bytes);
     if (!alt ||
         !same_build(&alt->description.build_id, &dwarf_image(object)->description.alt_build_id)) {
         mapped_elf_free(alt);
@@ -152,12 +152,20 @@ void elf_object_give_up_dwarf(struct elf_object *object, enum elf_remark why)
     object->remark = why;
 }
 
+bool elf_object_wants_dwarf(struct elf_object *object, uint64_t offset)
+{
+    uint64_t address;
+    struct go_function function;
+    prepare_rules(object);
+    return dwarf_image(object)->description.has_dwarf && !object->dwarf_unusable &&
+           mapped_elf_address(object->image, offset, &address) &&
+           !(object->go && pclntab_function(object->go, address, &function));
+}
+
 static void find_in_dwarf(struct elf_object *object, uint64_t address, GArray *frames,
                           GStringChunk *strings)
 {
     const struct mapped_elf *image = dwarf_image(object);
-    if (!image->description.has_dwarf || object->dwarf_unusable)
-        return;
     if (*image->description.alt_link && !object->alt) {
         elf_object_give_up_dwarf(object, ELF_REMARK_ALT_MISSING);
         return;
@@ -239,15 +247,12 @@ void elf_object_name(struct elf_object *object, uint64_t offset, bool with_dwarf
 
 uint64_t elf_object_inflated_bytes(const struct elf_object *object)
 {
-    const struct mapped_elf *image = dwarf_image(object);
-    if (!image->description.has_dwarf)
-        return 0;
-    return image->inflated_bytes + (object->alt ? object->alt->inflated_bytes : 0);
+    return dwarf_image(object)->inflated_bytes + (object->alt ? object->alt->inflated_bytes : 0);
 }
 
 uint64_t elf_object_dwarf_lookups(const struct elf_object *object)
 {
- return object->dwarf_lookups;
+    return object->dwarf_lookups;
 }
 
 void elf_object_drop_dwarf_cache(struct elf_object *object)

@@ -20,6 +20,9 @@ const struct elf_description *elf_object_attach_alt(struct elf_object *object, i
 /* Appends the rows (struct unwind_row) of a page. */
 void elf_object_rules(struct elf_object *object, uint64_t page_offset, GArray *rows);
 
+/* Whether DWARF has anything to add there. Go code needs none. */
+bool elf_object_wants_dwarf(struct elf_object *object, uint64_t offset);
+
 /* Appends an encoded name. */
 void elf_object_name(struct elf_object *object, uint64_t offset, bool with_dwarf,
                      GByteArray *reply);

@@ -93,10 +93,11 @@ static void answer_names(struct server *server, struct elf_object *object)
 {
     const struct elf_request *request = &server->request;
     int64_t deadline = clock_ns(CLOCK_MONOTONIC) + REPLY_MS * NS_PER_MS;
-    bool no_room = !request->skip_dwarf && !elf_cache_admit_dwarf(server->cache);
+    bool no_room = false;
     for (uint32_t i = 0; i < request->count; i++) {
-        elf_object_name(object, request->offsets[i], !request->skip_dwarf && !no_room,
-                        server->reply);
+        bool wanted = !request->skip_dwarf && elf_object_wants_dwarf(object, request->offsets[i]);
+        no_room |= wanted && !elf_cache_admit_dwarf(server->cache);
+        elf_object_name(object, request->offsets[i], wanted && !no_room, server->reply);
         elf_cache_enforce(server->cache);
         if (server->reply->len > REPLY_BYTES || clock_ns(CLOCK_MONOTONIC) > deadline)
             break;
@@ -149,7 +150,9 @@ void elf_reader_serve_if_child(int argc, char **argv)
     server.reply = g_byte_array_set_size(g_byte_array_new(), sizeof(server.header));
 
     /* Shedding comes between steps. The limit stops a single step, which needs room to sort. */
-    int code = statm < 0 ? errno : -sandbox_enter(ELF_CHILD_SOCKET, 2 * server.memory_bytes + STATIC_DATA_BYTES);
+    int code = statm < 0
+                   ? errno
+                   : -sandbox_enter(ELF_CHILD_SOCKET, 2 * server.memory_bytes + STATIC_DATA_BYTES);
     g_byte_array_append(server.reply, (const guint8 *)&code, sizeof(code));
     for (bool alive = send_reply(&server) && !code; alive;)
         alive = serve_one(&server);

@@ -40,11 +40,10 @@ static void read_segments(struct mapped_elf *image)
     GArray *segments = image->segments = g_array_new(FALSE, FALSE, sizeof(struct code_segment));
     GElf_Phdr header;
     for (int i = 0; elf_image_next_segment(image->elf, PT_LOAD, &i, &header);) {
- uint64_t size = elf_image_segment(image->elf, &header).size;
- if (!(header.p_flags & PF_X) || !size || segments->len == MAX_SEGMENTS)
- continue;
-        struct code_segment segment = {header.p_offset, header.p_vaddr,
-                                       size};
+        uint64_t size = elf_image_segment(image->elf, &header).size;
+        if (!(header.p_flags & PF_X) || !size || segments->len == MAX_SEGMENTS)
+            continue;
+        struct code_segment segment = {header.p_offset, header.p_vaddr, size};
         g_array_append_val(segments, segment);
     }
     g_array_sort(segments, compare_addresses);
@@ -90,32 +89,43 @@ static uint64_t inflated_size(Elf_Scn *section, const char *name)
     return MAX(size, 0);
 }
 
-/* libdw inflates every section that it knows, so those that names do not need are hidden. */
-static void survey_dwarf(struct mapped_elf *image)
+/* Hides the other DWARF sections from libdw, and returns what it would inflate of these. */
+static uint64_t keep_dwarf(Elf *elf, const char *const *kinds)
 {
-    static const char *const needed[] = {"info",   "abbrev",      "aranges",  "line",
-                                         "str",    "str_offsets", "line_str", "addr",
-                                         "ranges", "rnglists",    "frame",    NULL};
+    uint64_t inflated = 0;
     GElf_Shdr header;
-    for (Elf_Scn *section = NULL; (section = elf_nextscn(image->elf, section));) {
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
         if (!gelf_getshdr(section, &header) || header.sh_type == SHT_NOBITS)
             continue;
-        const char *name = section_name(image->elf, &header);
+        const char *name = section_name(elf, &header);
         if (!g_str_has_prefix(name, ".debug_") && !g_str_has_prefix(name, ".zdebug_"))
             continue;
-        const char *kind = strchr(name, '_') + 1;
-        if (g_strv_contains(needed, kind)) {
+        if (g_strv_contains(kinds, strchr(name, '_') + 1)) {
             uint64_t size = inflated_size(section, name);
-            image->inflated_bytes += MIN(size, UINT32_MAX);
-            image->description.has_dwarf |= g_str_equal(kind, "info");
+            inflated += MIN(size, UINT32_MAX);
         } else {
             header.sh_type = SHT_NOBITS;
             gelf_update_shdr(section, &header);
         }
     }
+    return inflated;
 }
 
-struct mapped_elf *mapped_elf_new(int fd)
+/* libdw inflates every section that it sees, even when only .debug_frame is wanted. */
+static void survey_dwarf(struct mapped_elf *image, uint64_t max_inflated_bytes)
+{
+    static const char *const for_rules[] = {"frame", NULL};
+    static const char *const for_both[] = {"frame", "info",   "abbrev",      "aranges",
+                                           "line",  "str",    "str_offsets", "line_str",
+                                           "addr",  "ranges", "rnglists",    NULL};
+    image->description.has_dwarf = mapped_elf_section_data(image, ".debug_info") ||
+                                   mapped_elf_section_data(image, ".zdebug_info");
+    image->inflated_bytes = keep_dwarf(image->elf, for_both);
+    if (image->inflated_bytes > max_inflated_bytes)
+        keep_dwarf(image->elf, for_rules);
+}
+
+struct mapped_elf *mapped_elf_new(int fd, uint64_t max_inflated_bytes)
 {
     g_autoptr(Elf) elf = elf_begin(fd, ELF_C_READ_MMAP, NULL);
     size_t size = 0;
@@ -128,7 +138,7 @@ struct mapped_elf *mapped_elf_new(int fd)
     image->elf = g_steal_pointer(&elf);
     read_segments(image);
     read_links(image);
-    survey_dwarf(image);
+    survey_dwarf(image, max_inflated_bytes);
     return image;
 }
 

@@ -21,7 +21,7 @@ struct mapped_elf {
 };
 
 /* The descriptor is not needed afterwards. NULL if it is no ELF file. */
-struct mapped_elf *mapped_elf_new(int fd);
+struct mapped_elf *mapped_elf_new(int fd, uint64_t max_inflated_bytes);
 void mapped_elf_free(struct mapped_elf *image);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Elf, elf_end)
 

@@ -50,10 +50,10 @@ static int drop_privileges(void)
 static int allow_calls(scmp_filter_ctx filter, int socket)
 {
     static const int always[] = {
-        SCMP_SYS(brk),       SCMP_SYS(munmap),  SCMP_SYS(mremap),
-        SCMP_SYS(madvise),   SCMP_SYS(futex),   SCMP_SYS(sigaltstack),
-        SCMP_SYS(fstat),     SCMP_SYS(close),   SCMP_SYS(clock_gettime),
-        SCMP_SYS(poll),      SCMP_SYS(ppoll),   SCMP_SYS(restart_syscall),
+        SCMP_SYS(brk),     SCMP_SYS(munmap),  SCMP_SYS(mremap),
+        SCMP_SYS(madvise), SCMP_SYS(futex),   SCMP_SYS(sigaltstack),
+        SCMP_SYS(fstat),   SCMP_SYS(close),   SCMP_SYS(clock_gettime),
+        SCMP_SYS(poll),    SCMP_SYS(ppoll),   SCMP_SYS(restart_syscall),
         SCMP_SYS(pread64), SCMP_SYS(sysinfo), SCMP_SYS(exit_group),
     };
     const struct {

@@ -79,10 +79,10 @@ static size_t count_exports(Elf *elf, Elf_Data *dynamic)
 
 struct symbol_table symbol_table_of_segments(Elf *elf)
 {
-GElf_Phdr header;
- if (!elf_image_next_segment(elf, PT_DYNAMIC, &(int){0}, &header))
- return (struct symbol_table){0};
- Elf_Data *dynamic = data_at(elf, header.p_vaddr, header.p_filesz, ELF_T_DYN);
+    GElf_Phdr header;
+    if (!elf_image_next_segment(elf, PT_DYNAMIC, &(int){0}, &header))
+        return (struct symbol_table){0};
+    Elf_Data *dynamic = data_at(elf, header.p_vaddr, header.p_filesz, ELF_T_DYN);
     size_t size = gelf_fsize(elf, ELF_T_SYM, count_exports(elf, dynamic), EV_CURRENT);
     return make_table(elf, data_at(elf, dynamic_value(dynamic, DT_SYMTAB), size, ELF_T_SYM),
                       data_at(elf, dynamic_value(dynamic, DT_STRTAB),
