@@ -45,12 +45,13 @@ def assert_named(entries, wanted, *probe):
 
 
 def test_node_map_and_dump(spawn, tmp_path):
-    node = spawn("node", "--perf-basic-prof", "--perf-prof", "-e", SCRIPT, cwd=tmp_path)
+    flags = ["--perf-basic-prof", "--perf-prof", "--always-sparkplug"]
+    node = spawn("node", *flags, "-e", SCRIPT, cwd=tmp_path)
     pid = node.finish().pid
     entries = map_entries(Path(f"/tmp/perf-{pid}.map"))
-    assert_named(entries, "*hot", os.getpid(), pid, 0)
+    assert_named(entries, "^hot", os.getpid(), pid, 0)
     dump = tmp_path / f"jit-{pid}.dump"
-    assert_named(dump_entries(dump), "*hot", os.getpid(), pid, 0, dump)
+    assert_named(dump_entries(dump), "^hot", os.getpid(), pid, 0, dump)
 
 
 class Target:

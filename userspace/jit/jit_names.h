@@ -21,7 +21,9 @@ void jit_names_free(struct jit_names *names);
 /*
  * Opens /tmp/perf-PID.map under root_fd, the process's root, or notices that it was replaced or
  * rewritten. With root_fd -1 it keeps to the file that it has. Call it at some time after the
- * samples were taken and before they are named. Returns the map's descriptor (borrowed), or -1.
+ * samples were taken and before they are named. Returns the map's descriptor (borrowed), or -1;
+ * it differs from the last one if the file was replaced. Reading is rationed per refresh, so a
+ * large file needs several.
  */
 int jit_names_refresh(struct jit_names *names, int root_fd);
 
@@ -40,7 +42,7 @@ struct jit_moment {
 
 /*
  * The name that address had at that moment, valid until the next call; NULL if it has none, or if
- * it cannot be told which of several it had.
+ * it cannot be told which of several it had, or if its line has not been reached yet.
  */
 const char *jit_names_find(struct jit_names *names, uint64_t address, struct jit_moment moment);
 

@@ -1,7 +1,9 @@
 #include "jit/map_index.h"
 
 enum {
-    RESTART_BACKLOG = 1024 * 1024,
+    /* A backlog is skipped when it is larger than all before it, within these bounds. */
+    BACKLOG_ALWAYS_READ = 1024 * 1024,
+    BACKLOG_NEVER_READ = 32 * 1024 * 1024,
     REGION_BYTES = 16 * 1024,
 };
 
@@ -45,7 +47,7 @@ bool map_index_advance(struct map_index *index, struct map_lines *lines, uint64_
     make_room(index, lines, budget);
     if (size <= index->reached)
         return true;
-    if (size - index->high > MAX(RESTART_BACKLOG, index->high - index->low)) {
+    if (size - index->high > CLAMP(index->high, BACKLOG_ALWAYS_READ, BACKLOG_NEVER_READ)) {
         map_index_clear(index);
         index->low = index->high = size - JIT_HEAD_MAX;
     }

@@ -80,6 +80,13 @@ static uint64_t fingerprint(const struct jit_file *file, uint64_t size, struct j
     return hash_span(file, head, size - EDGE_BYTES, size, budget);
 }
 
+/* An append moves the timestamp an instant before the size, so this takes a second look. */
+static bool has_not_grown(const struct jit_file *file)
+{
+    struct stat status;
+    return file->size && fstat(file->fd, &status) == 0 && (uint64_t)status.st_size == file->size;
+}
+
 static void forget_undated(struct perf_map *map)
 {
     range_table_clear(&map->undated.table);
@@ -124,8 +131,9 @@ static bool look(struct perf_map *map, bool known_changed, struct jit_budget *bu
     bool changed = known_changed;
     if (changed || touched || span.size != file->size) {
         uint64_t latest = fingerprint(file, span.size, budget);
-        changed = changed || span.size < file->size || (file->size && span.size == file->size) ||
-                  fingerprint(file, file->size, budget) != map->fingerprint;
+        changed = changed || span.size < file->size ||
+                  fingerprint(file, file->size, budget) != map->fingerprint ||
+                  (span.size == file->size && has_not_grown(file));
         map->fingerprint = latest;
     }
     if (changed) {
@@ -205,7 +213,7 @@ static bool read_undated(struct perf_map *map, struct size_bounds size, struct j
         return false;
     uint64_t room = memory_for_ranges(budget);
     while (undated->reached < size.most && undated->cursor < size.most) {
-        if (budget->work <= 0 || range_bytes(map) >= room)
+        if (budget->work <= 0 || !budget->may_search || range_bytes(map) >= room)
             return false;
         struct line_walk walk;
         walk_forwards(&walk, &map->lines, &undated->cursor, size.most, budget);

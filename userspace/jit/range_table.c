@@ -40,7 +40,7 @@ static void resize_block(struct range_table *table, struct range_block *block, s
     size_t before = capacity_for(block->count);
     size_t after = capacity_for(count);
     if (after != before)
-        block->ranges = g_renew(struct code_range, block->ranges, after);
+        block->ranges = g_realloc_n(block->ranges, after, sizeof *block->ranges);
     table->bytes += (after - before) * sizeof(struct code_range);
     block->count = count;
 }
@@ -124,6 +124,7 @@ static void insert(struct range_table *table, struct code_range range)
     if (at.block == table->block_count)
         at.index = table->blocks[--at.block].count;
     struct range_block *block = &table->blocks[at.block];
+    g_assert(block->ranges);
     resize_block(table, block, block->count + 1);
     struct code_range *slot = &block->ranges[at.index];
     memmove(slot + 1, slot, (block->count - 1 - at.index) * sizeof *slot);

@@ -39,7 +39,8 @@ static const struct {
     [RUNTIME_DOTNET] =
         {
             .files = {"libcoreclr.so", "memfd:doublemapper"},
-            .map_advice = ".NET methods have no names: run it with DOTNET_PerfMapEnabled=1",
+            .map_advice = ".NET methods have no names: run it with DOTNET_PerfMapEnabled=3, and "
+                          "with DOTNET_ReadyToRun=0 for precompiled ones",
         },
     [RUNTIME_LUAJIT] =
         {
