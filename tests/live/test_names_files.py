@@ -230,7 +230,7 @@ def test_mini_debug_info(tmp_path, program, padding, expected):
 @pytest.mark.parametrize(
     "flags, at_byte, damage, cause",
     [
-        ("-gz", 8, struct.pack("<Q", 1 << 40), "too large"),
+        ("-gz", 8, struct.pack("<Q", 1 << 40), "no room"),
         ("-gz", 30, bytes(40), "cannot read"),
         ("-gz=none", 0, b"\xff" * 16, "cannot read"),
     ],
@@ -256,8 +256,8 @@ def test_dwarf_that_outgrows_the_memory_costs_only_inlines_and_lines(tmp_path):
     main = symbol_offsets(path)["main"]
     assert ask(path, [main + 9], mib=64).names[0].frames[0].line == 10
     for mib in (2, 8):
-        answer = ask(path, [main + 9, main + 9], mib=mib)
-        assert answer.names[1] == (main, [("main", "", 0)])
+        answer = ask(path, [main + 9] * 200, mib=mib)
+        assert answer.names[-1] == (main, [("main", "", 0)])
         assert "no inlines or lines" in answer.notes["remark"]
 
 

@@ -9,12 +9,12 @@
 enum {
     /* Adding up the heap is slow, so it waits until that has grown by this much. */
     HEAP_STEP = 128 << 10,
-    /* A DWARF cache that has served this many look-ups has paid for its making. */
-    LOOKUPS_PER_CACHE = 32,
     /* Each is up to three mappings, and a process may have 65,530. */
     MAX_FILES = 4096,
     /* Inflating is slow, so a file keeps its room for this long after its last use. */
     INFLATED_KEPT_S = 30,
+    /* For this long after its last use, a file's symbols and rules come before any DWARF cache. */
+    BUSY_S = 2,
 };
 
 struct cached {
@@ -75,7 +75,11 @@ void elf_cache_add(struct elf_cache *cache, uint64_t id, struct elf_object *obje
     if (cache->by_use.length == MAX_FILES)
         forget(cache, cache->by_use.tail->data);
     struct cached *file = g_new(struct cached, 1);
-    *file = (struct cached){.id = id, .link.data = file, .object = object, .has_pages = true};
+    *file = (struct cached){.id = id,
+                            .link.data = file,
+                            .object = object,
+                            .used_ns = clock_ns(CLOCK_MONOTONIC),
+                            .has_pages = true};
     g_hash_table_insert(cache->by_id, &file->id, file);
     g_queue_push_head_link(&cache->by_use, &file->link);
 }
@@ -98,52 +102,38 @@ static uint64_t heap_in_use(void)
     return heap.uordblks + heap.hblkhd;
 }
 
+/* What there is to shed, in the order in which it goes. */
 enum loss {
+    LOSE_IDLE_FILE,
     LOSE_DWARF_CACHE,
     LOSE_PLAIN_FILE,
     LOSE_ANY_FILE,
+    LOSSES
 };
 
-/* Takes from the other files, the least recently used first. Returns whether that was enough. */
-static bool shed_others(struct elf_cache *cache, enum loss loss, uint64_t target)
+static bool lose(struct elf_cache *cache, struct cached *file, enum loss loss)
 {
-    for (GList *link = cache->by_use.tail; link != cache->by_use.head;) {
-        struct cached *file = link->data;
-        link = link->prev;
-        bool whole = loss == LOSE_ANY_FILE || (loss == LOSE_PLAIN_FILE && !file->inflated_bytes);
-        if (whole)
-            forget(cache, file);
-        else if (elf_object_dwarf_lookups(file->object))
-            elf_object_drop_dwarf_cache(file->object);
-        else
-            continue;
-        if (heap_in_use() <= target)
-            return true;
-    }
-    return false;
+    const struct cached *current = cache->by_use.head->data;
+    if (loss == LOSE_DWARF_CACHE)
+        return elf_object_drop_dwarf_cache(file->object);
+    if (file == current || (loss != LOSE_ANY_FILE && file->inflated_bytes) ||
+        (loss == LOSE_IDLE_FILE && clock_ns(CLOCK_MONOTONIC) - file->used_ns < BUSY_S * NS_PER_S))
+        return false;
+    forget(cache, file);
+    return true;
 }
 
-static bool drop_current_cache(struct elf_object *current, uint64_t target)
-{
-    elf_object_drop_dwarf_cache(current);
-    return heap_in_use() <= target;
-}
-
-/* What is quickest to get again goes first. */
+/* The least recently used files lose first. */
 static void shed(struct elf_cache *cache, uint64_t target)
 {
-    struct elf_object *current = ((struct cached *)cache->by_use.head->data)->object;
-    uint64_t lookups = elf_object_dwarf_lookups(current);
-    if (heap_in_use() <= target)
-        return;
-    if (!shed_others(cache, LOSE_DWARF_CACHE, target) &&
-        !(lookups >= LOOKUPS_PER_CACHE && drop_current_cache(current, target)) &&
-        !shed_others(cache, LOSE_PLAIN_FILE, target)) {
-        /* If one look-up fills the memory, every look-up would start from nothing. */
-        if (lookups == 1)
-            elf_object_give_up_dwarf(current, ELF_REMARK_DWARF_TOO_LARGE);
-        if (!drop_current_cache(current, target))
-            shed_others(cache, LOSE_ANY_FILE, target);
+    bool over = heap_in_use() > target;
+    for (enum loss loss = 0; over && loss < LOSSES; loss++) {
+        for (GList *link = cache->by_use.tail; over && link;) {
+            struct cached *file = link->data;
+            link = link->prev;
+            if (lose(cache, file, loss))
+                over = heap_in_use() > target;
+        }
     }
     malloc_trim(0);
 }

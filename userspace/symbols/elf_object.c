@@ -3,11 +3,22 @@
 #include <errno.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "symbols/demangle.h"
 #include "symbols/dwarf_names.h"
 #include "symbols/pclntab.h"
 #include "symbols/plt.h"
 #include "symbols/symbol_index.h"
+
+/*
+ * A DWARF cache that is dropped after fewer look-ups than this was made in vain. Such waste may
+ * take a hundredth of the time, and run ahead of that by MAX_WASTE_MS.
+ */
+enum {
+    LOOKUPS_PER_CACHE = 8,
+    WASTE_ONE_IN = 100,
+    MAX_WASTE_MS = 250,
+};
 
 struct elf_object {
     uint64_t memory_bytes;
@@ -19,8 +30,11 @@ struct elf_object {
     struct cfi *cfi;
     struct symbol_index *symbols;
     struct dwarf_names *dwarf;
-    uint64_t dwarf_lookups;
     bool dwarf_unusable;
+    uint64_t cache_lookups;
+    int64_t cache_cost_ns; /* of the first look-up */
+    int64_t wasted_ns;
+    int64_t dropped_ns;
 };
 
 struct elf_object *elf_object_new(int fd, uint64_t memory_bytes)
@@ -145,7 +159,7 @@ void elf_object_rules(struct elf_object *object, uint64_t page_offset, GArray *r
         append_row(rows, covered, &no_rules);
 }
 
-void elf_object_give_up_dwarf(struct elf_object *object, enum elf_remark why)
+static void give_up_dwarf(struct elf_object *object, enum elf_remark why)
 {
     elf_object_drop_dwarf_cache(object);
     object->dwarf_unusable = true;
@@ -167,20 +181,26 @@ static void find_in_dwarf(struct elf_object *object, uint64_t address, GArray *f
 {
     const struct mapped_elf *image = dwarf_image(object);
     if (*image->description.alt_link && !object->alt) {
-        elf_object_give_up_dwarf(object, ELF_REMARK_ALT_MISSING);
+        give_up_dwarf(object, ELF_REMARK_ALT_MISSING);
+        return;
+    }
+    if (object->wasted_ns > MAX_WASTE_MS * NS_PER_MS) {
+        give_up_dwarf(object, ELF_REMARK_DWARF_TOO_LARGE);
         return;
     }
     errno = 0;
+    int64_t started = object->dwarf ? 0 : clock_ns(CLOCK_THREAD_CPUTIME_ID);
     if (!object->dwarf)
         object->dwarf = dwarf_names_new(image, object->alt);
     if (object->dwarf)
         dwarf_names_find(object->dwarf, address, frames, strings);
-    object->dwarf_lookups++;
+    if (!object->cache_lookups++)
+        object->cache_cost_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - started;
     /* libdw carries on without what it could not allocate. */
     if (errno == ENOMEM || !object->dwarf) {
         g_array_set_size(frames, 0);
-        elf_object_give_up_dwarf(object, errno == ENOMEM ? ELF_REMARK_DWARF_TOO_LARGE
-                                                         : ELF_REMARK_DWARF_UNREADABLE);
+        give_up_dwarf(object,
+                      errno == ENOMEM ? ELF_REMARK_DWARF_TOO_LARGE : ELF_REMARK_DWARF_UNREADABLE);
     }
 }
 
@@ -250,15 +270,18 @@ uint64_t elf_object_inflated_bytes(const struct elf_object *object)
     return dwarf_image(object)->inflated_bytes + (object->alt ? object->alt->inflated_bytes : 0);
 }
 
-uint64_t elf_object_dwarf_lookups(const struct elf_object *object)
+bool elf_object_drop_dwarf_cache(struct elf_object *object)
 {
-    return object->dwarf_lookups;
-}
-
-void elf_object_drop_dwarf_cache(struct elf_object *object)
-{
+    if (!object->dwarf)
+        return false;
     g_clear_pointer(&object->dwarf, dwarf_names_free);
-    object->dwarf_lookups = 0;
+    int64_t now = clock_ns(CLOCK_MONOTONIC);
+    object->wasted_ns = MAX(0, object->wasted_ns - (now - object->dropped_ns) / WASTE_ONE_IN);
+    if (object->cache_lookups < LOOKUPS_PER_CACHE)
+        object->wasted_ns += object->cache_cost_ns;
+    object->dropped_ns = now;
+    object->cache_lookups = 0;
+    return true;
 }
 
 void elf_object_drop_pages(const struct elf_object *object)

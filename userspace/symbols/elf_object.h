@@ -30,8 +30,6 @@ void elf_object_name(struct elf_object *object, uint64_t offset, bool with_dwarf
 /* What its compressed DWARF takes once it is used, until the object is freed. */
 uint64_t elf_object_inflated_bytes(const struct elf_object *object);
 
-/* How many look-ups have been served from what libdw now caches. */
-uint64_t elf_object_dwarf_lookups(const struct elf_object *object);
-void elf_object_drop_dwarf_cache(struct elf_object *object);
-void elf_object_give_up_dwarf(struct elf_object *object, enum elf_remark why);
+/* Returns whether libdw had cached anything. DWARF that loses its cache too often is given up. */
+bool elf_object_drop_dwarf_cache(struct elf_object *object);
 void elf_object_drop_pages(const struct elf_object *object);

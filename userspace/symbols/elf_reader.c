@@ -70,6 +70,8 @@ static const struct {
 static const char *const remarks[ELF_REMARKS] = {
     [ELF_REMARK_SYMBOLS_TOO_LARGE] = "its symbol table is too large; raise `memory`",
     [ELF_REMARK_MINI_DEBUG_UNREADABLE] = "its .gnu_debugdata is damaged or too large",
+    [ELF_REMARK_DWARF_NO_ROOM] =
+        "no inlines or lines: no room to inflate its DWARF; raise `memory`",
     [ELF_REMARK_DWARF_TOO_LARGE] = "no inlines or lines: its DWARF is too large; raise `memory`",
     [ELF_REMARK_DWARF_UNREADABLE] = "no inlines or lines: libdw cannot read its DWARF",
     [ELF_REMARK_ALT_MISSING] = "no inlines or lines: install the file in its .gnu_debugaltlink",
@@ -131,6 +133,11 @@ static enum result ask(struct elf_file *file, enum elf_operation operation, size
         return end_child(reader, outcome == ELF_HUNG ? HUNG : CRASHED);
     if (reader->reply.remark)
         set_remark(file, "%s", remarks[reader->reply.remark]);
+    /* Sending the file again frees the sections that were inflated. */
+    if (reader->reply.remark == ELF_REMARK_DWARF_TOO_LARGE) {
+        file->uses_dwarf = false;
+        file->sent_to = 0;
+    }
     if (reader->reply.status == ELF_DONE)
         return DONE;
     return reader->reply.status == ELF_FORGOTTEN ? FORGOTTEN : REFUSED;

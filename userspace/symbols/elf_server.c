@@ -102,7 +102,7 @@ static void answer_names(struct server *server, struct elf_object *object)
         if (server->reply->len > REPLY_BYTES || clock_ns(CLOCK_MONOTONIC) > deadline)
             break;
     }
-    server->header.remark = no_room ? ELF_REMARK_DWARF_TOO_LARGE : elf_object_remark(object);
+    server->header.remark = no_room ? ELF_REMARK_DWARF_NO_ROOM : elf_object_remark(object);
 }
 
 static void answer(struct server *server, int fd)

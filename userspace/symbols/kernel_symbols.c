@@ -1,6 +1,6 @@
 #include "symbols/kernel_symbols.h"
 
-#include <string.h>
+#include <malloc.h>
 
 #include "symbols/by_address.h"
 #include "symbols/kernel_table.h"
@@ -36,6 +36,7 @@ struct kernel_symbols *kernel_symbols_new(const char *path, GError **error)
     symbols->transients = g_array_new(FALSE, FALSE, sizeof(struct transient));
     g_array_set_clear_func(symbols->transients, clear_transient);
     symbols->table = kernel_table_read(path, add_listed, symbols, error);
+    malloc_trim(0); /* reading takes twice what is kept */
     if (!symbols->table)
         g_clear_pointer(&symbols, kernel_symbols_free);
     return symbols;
@@ -68,6 +69,7 @@ static void read_modules_again(struct kernel_symbols *symbols)
     if (table) {
         kernel_table_free(symbols->table);
         symbols->table = table;
+        malloc_trim(0);
     }
 }
 
