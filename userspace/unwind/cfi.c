@@ -8,7 +8,7 @@
 enum {
     MAX_SECTIONS = 3,
     /* Shorter gaps are mostly padding, and as quick to work out again as to look up. */
-    MIN_KEPT_GAP_BYTES = 256,
+    MIN_KEPT_GAP_BYTES = 128,
 };
 
 /* The rows of a Go function or of a gap, with starts counted from the extent's. */
@@ -183,19 +183,40 @@ static bool code_around(const struct cfi *cfi, uint64_t address, struct extent *
     return false;
 }
 
+static void add_symbols(Elf *elf, const char *table, struct extent gap, GArray *starts)
+{
+    GElf_Shdr header;
+    Elf_Data *data = elf_getdata(elf_image_section(elf, table, &header), NULL);
+    GElf_Sym symbol;
+    for (int i = 0; data && gelf_getsym(data, i, &symbol); i++) {
+        if (GELF_ST_TYPE(symbol.st_info) != STT_FUNC || !covers(gap, symbol.st_value))
+            continue;
+        /* A function's cold part has a symbol, but is jumped to with the frame in place. */
+        const char *name = elf_strptr(elf, header.sh_link, symbol.st_name);
+        if (name && !strstr(name, ".cold"))
+            g_array_append_val(starts, symbol.st_value);
+    }
+}
+
 static const struct region *analyse_gap(struct cfi *cfi, struct extent gap)
 {
+    g_autoptr(GArray) starts = NULL;
     struct region *region = &cfi->short_gap;
     if (gap.end - gap.start >= MIN_KEPT_GAP_BYTES) {
         region = g_new(struct region, 1);
         *region = (struct region){gap, rule_rows_new()};
         g_hash_table_replace(cfi->gaps, &region->extent.end, region);
+        starts = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+        add_symbols(cfi->elf, ".dynsym", gap, starts);
+        add_symbols(cfi->elf, ".symtab", gap, starts);
+        g_array_sort(starts, compare_addresses);
     }
     region->extent = gap;
     g_array_set_size(region->rows, 0);
     struct bare_code code = {.bytes = elf_image_at(cfi->elf, gap.start),
                              .start = gap.start,
                              .program_entry = cfi->entry,
+                             .function_starts = starts,
                              .rule_outside = rule_outside_gap,
                              .context = cfi,
                              .unproven = UNWIND_NO_RULES};

@@ -91,7 +91,6 @@ static void link_nodes(const struct analysis *analysis)
             target->is_entry = true;
         }
     }
-    analysis->first->is_entry |= analysis->code->is_one_function;
 }
 
 static struct unwind_rule rule_outside(const struct bare_code *code, uint64_t address)
@@ -117,7 +116,31 @@ static void imply(const struct analysis *analysis, struct node *node, struct fra
     }
 }
 
-/* What follows a call that never returns is unrelated to it, so calls are crossed last. */
+/* Functions that never return are called directly, and have no path to a return. */
+static bool callee_returns(const struct node *call)
+{
+    return !call->instruction.target || (call->target && call->target->implied.kind == SHAPE_FRAME);
+}
+
+/* What follows a call that never returns is unrelated to it, so the surer steps come first. */
+enum doubt {
+    DOUBT_NONE,
+    DOUBT_AFTER_CALL,
+    DOUBT_AFTER_CALL_AND_LABEL,
+    DOUBTS /* too great to take the step */
+};
+
+static enum doubt doubt_of_falling_into(const struct node *node)
+{
+    if (node[-1].instruction.flow != FLOW_CALL)
+        return DOUBT_NONE;
+    if (node->implied.sp % CALL_ALIGNMENT)
+        return DOUBTS;
+    if (!node->first_jumper && !is_filler(node))
+        return DOUBT_AFTER_CALL;
+    return callee_returns(node - 1) ? DOUBT_AFTER_CALL_AND_LABEL : DOUBTS;
+}
+
 static void argue_backwards(const struct analysis *analysis)
 {
     for (struct node *node = analysis->first; node < analysis->end; node++) {
@@ -127,15 +150,15 @@ static void argue_backwards(const struct analysis *analysis)
             imply(analysis, node, shape_at_target(analysis, node));
     }
     GPtrArray *known = analysis->pending;
-    for (guint plain = 0, across_calls = 0; across_calls < known->len;) {
-        bool may_cross = plain == known->len;
-        struct node *node = known->pdata[may_cross ? across_calls++ : plain++];
+    guint done[DOUBTS] = {0};
+    while (done[DOUBTS - 1] < known->len) {
+        enum doubt doubt = DOUBT_NONE;
+        while (done[doubt] == known->len)
+            doubt++;
+        struct node *node = known->pdata[done[doubt]++];
         for (struct node *from = node->first_jumper; from; from = from->next_jumper)
             imply(analysis, from, node->implied);
-        if (node == analysis->first || !goes_on(node - 1))
-            continue;
-        if (node[-1].instruction.flow != FLOW_CALL ||
-            (may_cross && node->implied.sp % CALL_ALIGNMENT == 0))
+        if (node > analysis->first && goes_on(node - 1) && doubt_of_falling_into(node) == doubt)
             imply(analysis, node - 1, node->implied);
     }
     g_ptr_array_set_size(known, 0);
@@ -155,21 +178,20 @@ static void reach(const struct analysis *analysis, struct node *node, struct fra
     }
 }
 
-/* False if the code after the call belongs elsewhere, as it does after one that never returns. */
+/* False if the code after the call may belong elsewhere, as after one that never returns. */
 static bool call_returns(const struct analysis *analysis, const struct node *call)
 {
     const struct node *next = call + 1;
     while (next < analysis->end && next->instruction.flow == FLOW_PADDING)
         next++;
-    if (next == analysis->end || next->is_entry)
+    if (next == analysis->end || next->is_entry ||
+        frame_shapes_conflict(call->reached, next->implied))
         return false;
-    if (next->implied.kind == SHAPE_UNREACHED)
-        return !grows_stack(next);
-    if (call->reached.kind == SHAPE_OUTERMOST)
-        return analysis->code->is_one_function;
-    if (next->implied.sp == ENTRY_HEIGHT)
-        return call->reached.sp == ENTRY_HEIGHT && analysis->code->is_one_function;
-    return !frame_shapes_conflict(call->reached, next->implied);
+    if (analysis->code->is_one_function)
+        return true;
+    if (next->implied.kind == SHAPE_FRAME)
+        return call->reached.kind != SHAPE_OUTERMOST && next->implied.sp != ENTRY_HEIGHT;
+    return !grows_stack(next) && (callee_returns(call) || call->reached.kind == SHAPE_OUTERMOST);
 }
 
 static bool starts_thread(const struct analysis *analysis, const struct node *node)
@@ -201,8 +223,10 @@ static void argue_forwards(const struct analysis *analysis)
 {
     struct node *entry = node_at(analysis, analysis->code->program_entry);
     /* Old linkers give a library the start of its text as an entry point. */
-    if (entry && entry->implied.kind == SHAPE_UNREACHED)
+    if (entry && entry->implied.kind == SHAPE_UNREACHED) {
+        entry->is_entry = false;
         spread(analysis, entry, (struct frame_shape){.kind = SHAPE_OUTERMOST});
+    }
     for (struct node *node = analysis->first; node < analysis->end; node++)
         if (node->is_entry)
             spread(analysis, node, frame_shape_at_height(ENTRY_HEIGHT));
@@ -271,6 +295,20 @@ static void add_rows(const struct analysis *analysis, GArray *rows)
         rule_rows_add(rows, start, rule_outside(code, code->start + code->bytes.size));
 }
 
+/* No instruction reaches past to, so that data before a function cannot hide its start. */
+static void decode(const struct bare_code *code, uint32_t from, uint32_t to, bool is_function,
+                   GArray *nodes)
+{
+    struct bytes bytes = {code->bytes.data, to};
+    for (uint32_t offset = from; offset < to;) {
+        struct node node = {.instruction = machine_code_decode(bytes, code->start, offset),
+                            .offset = offset,
+                            .is_entry = is_function && offset == from};
+        g_array_append_val(nodes, node);
+        offset += node.instruction.size;
+    }
+}
+
 void code_rules(const struct bare_code *code, GArray *rows)
 {
     if (!code->bytes.size || code->bytes.size > MAX_CODE_BYTES) {
@@ -278,12 +316,14 @@ void code_rules(const struct bare_code *code, GArray *rows)
         return;
     }
     g_autoptr(GArray) nodes = g_array_new(FALSE, FALSE, sizeof(struct node));
-    for (uint32_t offset = 0; offset < code->bytes.size;) {
-        struct node node = {.instruction = machine_code_decode(code->bytes, code->start, offset),
-                            .offset = offset};
-        g_array_append_val(nodes, node);
-        offset += node.instruction.size;
+    const GArray *starts = code->function_starts;
+    uint32_t from = 0;
+    for (guint i = 0; starts && i < starts->len; i++) {
+        uint32_t to = MIN(g_array_index(starts, uint64_t, i) - code->start, code->bytes.size);
+        decode(code, from, to, i > 0, nodes);
+        from = to;
     }
+    decode(code, from, code->bytes.size, code->is_one_function || (starts && starts->len), nodes);
     g_autoptr(GPtrArray) pending = g_ptr_array_new();
     struct node *first = &g_array_index(nodes, struct node, 0);
     struct analysis analysis = {code, first, first + nodes->len, pending};

@@ -8,6 +8,7 @@ struct bare_code {
     struct bytes bytes; /* from the start of an instruction */
     uint64_t start;
     uint64_t program_entry;
+    const GArray *function_starts; /* uint64_t, sorted: those that are known, or NULL */
     /* The rule at an address outside the code, or UNWIND_NO_RULES. */
     struct unwind_rule (*rule_outside)(void *context, uint64_t address);
     void *context;

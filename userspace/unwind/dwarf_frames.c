@@ -85,13 +85,6 @@ static void index_entry(struct dwarf_frames *frames, const Dwarf_FDE *fde, uint8
         g_array_append_val(frames->starts, start);
 }
 
-static int compare_addresses(const void *a, const void *b)
-{
-    uint64_t left = *(const uint64_t *)a;
-    uint64_t right = *(const uint64_t *)b;
-    return (left > right) - (left < right);
-}
-
 static void index_section(struct dwarf_frames *frames, Elf *elf, const char *name)
 {
     GElf_Shdr header;

@@ -5,6 +5,7 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "base/order.h"
 #include "unwind_rule.h"
 
 /* The addresses from start up to, but not including, end. */
@@ -16,6 +17,11 @@ struct extent {
 static inline struct extent extent_overlap(struct extent a, struct extent b)
 {
     return (struct extent){MAX(a.start, b.start), MIN(a.end, b.end)};
+}
+
+static inline int compare_addresses(const void *a, const void *b)
+{
+    return order_of(*(const uint64_t *)a, *(const uint64_t *)b);
 }
 
 static inline struct unwind_rule rule_of_kind(enum unwind_kind kind)
