@@ -215,6 +215,8 @@ const struct key config_keys[] = {
     {"exclude-cgroup", &cgroups_type, FIELD(exclude_cgroups), "", .max = CONFIG_CGROUP_PATH_MAX,
      .help = "leave this subtree out; repeatable"},
     {"sched", &switch_type, FIELD(sched), "on", .help = "trace the scheduler"},
+    {"offcpu", &switch_type, FIELD(offcpu), "on",
+     .help = "take the stacks of blocked threads and their wakers; needs sched"},
     {0},
 };
 

@@ -23,12 +23,25 @@ enum chunk_type {
     CHUNK_CPU_ACTIVITIES,
     CHUNK_GAPS,
     CHUNK_REMARKS,
+    CHUNK_BLOCKS,
+    CHUNK_STEALS,
+    CHUNK_EXTRA_SAMPLES,
+    CHUNK_TRACED,
+    CHUNK_SCHED_EVENTS, /* not made of records: see event_log.h */
 };
 
 enum {
     DEFINITION_KINDS = CHUNK_STACKS - CHUNK_STRINGS + 1,
-    EVENT_KINDS = CHUNK_REMARKS - CHUNK_SAMPLES + 1,
+    EVENT_KINDS = CHUNK_SCHED_EVENTS - CHUNK_SAMPLES,
     SAMPLE_TRUNCATED = 1, /* in a sample's flags */
+    /* In a block's flags. */
+    BLOCK_TRUNCATED = 1,
+    BLOCK_UNINTERRUPTIBLE = 2,
+    BLOCK_ONGOING = 4,
+    BLOCK_WAKER_TRUNCATED = 8,
+    /* In the header's. */
+    HEADER_SCHED = 1,
+    HEADER_OFFCPU = 2,
     FORMAT_VERSION = 1,
     PREAMBLE_BYTES = 32,
     CHUNK_HEADER_BYTES = 20,

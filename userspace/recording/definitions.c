@@ -52,6 +52,7 @@ static void decode_thread(struct definitions *known, struct cursor *in, union de
     out->thread.start_ns = out->thread.process_start_ns + get_signed(in);
     out->thread.process_name = get_string(in, known->strings);
     out->thread.name = get_string(in, known->strings);
+    out->thread.priority = (int32_t)get_signed(in);
 }
 
 static void decode_module(struct definitions *known, struct cursor *in, union definition *out)

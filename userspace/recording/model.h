@@ -36,6 +36,7 @@ struct rec_header {
     bool sched;  /* whether the scheduler was traced */
     const struct rec_cpu *cpus;
     uint32_t cpu_count;
+    bool offcpu; /* whether blocked stacks were taken */
 };
 
 struct rec_cgroup {
@@ -51,6 +52,7 @@ struct rec_thread {
     uint32_t cgroup;
     uint64_t process_start_ns, start_ns;
     const char *process_name, *name;
+    int32_t priority; /* the kernel's: 120 at nice 0, and below 100 for real time */
 };
 
 enum rec_code {
@@ -91,9 +93,28 @@ struct rec_sample {
 /* Who had a CPU while another thread waited for it. */
 enum rec_holder_kind {
     REC_HOLDER_THREAD,
-    REC_HOLDER_IDLE,    /* nobody: the CPU was waking up, or the thread was not allowed to run */
+    REC_HOLDER_IDLE,    /* nobody: the CPU was waking up */
     REC_HOLDER_OUTSIDE, /* a task outside profd's scope */
     REC_HOLDER_OTHERS,  /* more threads than are listed, or unknown ones */
+    REC_HOLDER_QUOTA,   /* whoever it was, the waiting thread's cgroup had used up its CPU quota */
+    /* Where there are too many to list: further threads of this thread's process, or cgroup. */
+    REC_HOLDER_PROCESS,
+    REC_HOLDER_CGROUP,
+    REC_HOLDER_KINDS,
+};
+
+static inline bool rec_holder_has_thread(enum rec_holder_kind kind)
+{
+    return kind == REC_HOLDER_THREAD || kind == REC_HOLDER_PROCESS || kind == REC_HOLDER_CGROUP;
+}
+
+enum rec_state {
+    REC_UNKNOWN,
+    REC_RUNNING,
+    REC_WAITING,
+    REC_SLEEPING,
+    REC_UNINTERRUPTIBLE, /* as ps shows it: D */
+    REC_EXITED,
 };
 
 struct rec_holder {
@@ -120,6 +141,17 @@ struct rec_activity {
     uint64_t longest_wait_ns;
     const struct rec_bucket *buckets;
     uint32_t bucket_count;
+    uint64_t uninterruptible_ns; /* a part of blocked_ns */
+    /*
+     * Whom it waited behind, longest first. They add up to wait_ns, except under a CPU quota: there
+     * a wait's holders may all come with the span in which it ends.
+     */
+    const struct rec_holder *holders;
+    uint32_t holder_count;
+    uint32_t quota_us, quota_period_us; /* of the quota among its holders; 0 if unknown */
+    /* What it was doing at end_ns, and since when; 0 if since before profd could see. */
+    enum rec_state state;
+    uint64_t state_since_ns;
 };
 
 /* One run-queue wait: each long one, and the longest of each activity. */
@@ -148,4 +180,71 @@ struct rec_gap {
 struct rec_remark {
     uint32_t thread; /* any thread of the process */
     const char *text;
+};
+
+enum rec_waker {
+    REC_WAKER_UNKNOWN,
+    REC_WAKER_THREAD,
+    REC_WAKER_TIMER,
+    REC_WAKER_INTERRUPT,
+    REC_WAKER_OUTSIDE, /* a task outside profd's scope */
+};
+
+/*
+ * Where a thread was blocked. The activities say for how long in all. Of that, the blocks without a
+ * weight each account for their own time, from from_ns to end_ns; the rest of it went to briefer
+ * blocks, of which those with a weight are a sample, each standing for that much time.
+ *
+ * A long block can be written several times, each from where the last left off: as ongoing whenever
+ * a window ends or a query comes, and last when it is over.
+ */
+struct rec_block {
+    uint32_t thread;
+    uint32_t stack; /* 0: missed */
+    bool truncated;
+    bool uninterruptible;
+    bool ongoing;
+    uint64_t start_ns; /* 0 if it was before profd could see */
+    uint64_t from_ns, end_ns;
+    uint64_t weight_ns;
+    /* Who ended it, if it has no weight. A timer or an interrupt has a stack but no thread. */
+    enum rec_waker waker;
+    uint32_t waker_thread, waker_stack;
+    bool waker_truncated;
+};
+
+/* Time in a span for which a hypervisor kept a CPU from running. */
+struct rec_steal {
+    uint32_t cpu;
+    uint64_t start_ns, end_ns;
+    uint64_t ns;
+};
+
+enum rec_event_kind {
+    REC_EVENT_SWITCH,  /* to thread, from whoever had the CPU */
+    REC_EVENT_WAKING,  /* thread, by whoever has the CPU or by an interrupt */
+    REC_EVENT_NEW,     /* thread is runnable for the first time, on target_cpu */
+    REC_EVENT_MIGRATE, /* thread, to target_cpu */
+    REC_EVENT_CURRENT, /* thread has the CPU, though no switch said so; this may repeat what is
+                          known */
+    REC_EVENT_GAP,     /* events are lost: who has the CPU is unknown until a switch or a current */
+};
+
+/*
+ * Scheduler events are in time order, at a resolution of 64 ns. One thread can appear under several
+ * definitions, so compare tid and start_ns.
+ */
+struct rec_event {
+    uint64_t time_ns;
+    uint32_t cpu;
+    enum rec_event_kind kind;
+    uint32_t thread;        /* 0: idle, or outside */
+    bool outside;           /* a task outside profd's scope */
+    enum rec_state left_in; /* of a switch: the state of the thread that had the CPU */
+    uint32_t target_cpu;
+};
+
+/* A time of which every scheduler event is kept. Most recordings have none. */
+struct rec_traced {
+    uint64_t start_ns, end_ns;
 };

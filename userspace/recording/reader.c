@@ -65,7 +65,9 @@ static bool decode_header(struct recording *recording, struct cursor in)
     header->realtime_offset_ns = get_clock_offset(&in);
     header->boottime_offset_ns = get_clock_offset(&in);
     header->hz = get_within(&in, 1, UINT32_MAX);
-    header->sched = get_number(&in) & 1;
+    uint64_t flags = get_number(&in);
+    header->sched = flags & HEADER_SCHED;
+    header->offcpu = flags & HEADER_OFFCPU;
     header->cpu_count = get_count(&in, REC_CPUS_MAX);
     header->cpus = recording->cpus = g_new(struct rec_cpu, header->cpu_count);
     for (uint32_t i = 0; i < header->cpu_count; i++) {
@@ -248,7 +250,8 @@ void recording_visit(struct recording *recording, const struct rec_visitor *visi
 {
     if (!recording->chunks)
         list_chunks(recording);
-    enum chunk_type last_needed = visitor->sample ? CHUNK_STACKS : CHUNK_LOCATIONS;
+    bool has_stacks = visitor->sample || visitor->extra_sample || visitor->block;
+    enum chunk_type last_needed = has_stacks ? CHUNK_STACKS : CHUNK_LOCATIONS;
     while (recording->unloaded <= last_needed)
         load_definitions(recording, recording->unloaded++);
 

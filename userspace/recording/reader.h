@@ -38,9 +38,16 @@ struct rec_visitor {
     void (*cpu_activity)(void *context, const struct rec_cpu_activity *activity);
     void (*gap)(void *context, const struct rec_gap *gap);
     void (*remark)(void *context, const struct rec_remark *remark);
+    void (*block)(void *context, const struct rec_block *block);
+    void (*steal)(void *context, const struct rec_steal *steal);
+    /* From a second clock, which runs beside the usual one while a client asks for a higher rate.
+     */
+    void (*extra_sample)(void *context, const struct rec_sample *sample);
+    void (*traced)(void *context, const struct rec_traced *traced);
+    void (*event)(void *context, const struct rec_event *event);
 };
 
-/* Loads all definitions (stacks only if samples are wanted), then visits the rest. */
+/* Loads all definitions (stacks only if samples or blocks are wanted), then visits the rest. */
 void recording_visit(struct recording *recording, const struct rec_visitor *visitor, void *context);
 
 /*

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/intern.h"
 #include "recording/chunk.h"
+#include "recording/event_log.h"
 
 enum {
     CHUNK_TARGET_BYTES = 64 << 10
@@ -32,6 +33,7 @@ struct rec_writer {
     GString *full_chunks; /* of events; they wait for their definitions to be written */
     struct definition_table definitions[DEFINITION_KINDS];
     struct event_chunk events[EVENT_KINDS];
+    struct event_log sched_events;
 };
 
 static GString *encode_header(const struct rec_header *header)
@@ -45,7 +47,7 @@ static GString *encode_header(const struct rec_header *header)
     put_signed(out, header->realtime_offset_ns);
     put_signed(out, header->boottime_offset_ns);
     put_number(out, header->hz);
-    put_number(out, header->sched);
+    put_number(out, (header->sched ? HEADER_SCHED : 0) | (header->offcpu ? HEADER_OFFCPU : 0));
     put_number(out, header->cpu_count);
     for (uint32_t i = 0; i < header->cpu_count; i++) {
         put_number(out, header->cpus[i].cpu);
@@ -72,6 +74,7 @@ struct rec_writer *rec_writer_new(int fd, const struct rec_header *header)
             CHUNK_STRINGS + kind == CHUNK_STACKS ? sizeof(struct rec_stack) : INTERN_ANY_SIZE);
     for (int kind = 0; kind < EVENT_KINDS; kind++)
         writer->events[kind].payload = g_string_new(NULL);
+    event_log_init(&writer->sched_events);
     return writer;
 }
 
@@ -83,6 +86,7 @@ void rec_writer_free(struct rec_writer *writer)
         intern_free(writer->definitions[kind].records);
     for (int kind = 0; kind < EVENT_KINDS; kind++)
         g_string_free(writer->events[kind].payload, true);
+    event_log_clear(&writer->sched_events);
     g_string_free(writer->header, true);
     g_string_free(writer->record, true);
     g_string_free(writer->full_chunks, true);
@@ -152,6 +156,7 @@ uint32_t rec_writer_thread(struct rec_writer *writer, const struct rec_thread *t
     put_signed(out, thread->start_ns - thread->process_start_ns);
     put_string(out, thread->process_name);
     put_string(out, thread->name);
+    put_signed(out, (int64_t)thread->priority);
     return end_definition(writer, CHUNK_THREADS);
 }
 
@@ -221,17 +226,54 @@ static void end_event(struct rec_writer *writer, enum chunk_type type)
         close_event_chunk(writer, type);
 }
 
-void rec_writer_sample(struct rec_writer *writer, const struct rec_sample *sample)
+static void add_sample(struct rec_writer *writer, enum chunk_type type,
+                       const struct rec_sample *sample)
 {
-    struct event_chunk *chunk = chunk_of(writer, CHUNK_SAMPLES);
-    GString *out = begin_event(writer, CHUNK_SAMPLES, sample->time_ns);
+    struct event_chunk *chunk = chunk_of(writer, type);
+    GString *out = begin_event(writer, type, sample->time_ns);
     put_signed(out, sample->weight_ns - chunk->weight_ns);
     chunk->weight_ns = sample->weight_ns;
     put_number(out, sample->truncated ? SAMPLE_TRUNCATED : 0);
     put_number(out, sample->cpu);
     put_number(out, sample->thread);
     put_number(out, sample->stack);
-    end_event(writer, CHUNK_SAMPLES);
+    end_event(writer, type);
+}
+
+void rec_writer_sample(struct rec_writer *writer, const struct rec_sample *sample)
+{
+    add_sample(writer, CHUNK_SAMPLES, sample);
+}
+
+void rec_writer_extra_sample(struct rec_writer *writer, const struct rec_sample *sample)
+{
+    add_sample(writer, CHUNK_EXTRA_SAMPLES, sample);
+}
+
+static void put_holder(GString *out, const struct rec_holder *holder)
+{
+    put_number(out, holder->kind);
+    put_number(out, holder->thread);
+    put_number(out, holder->ns);
+}
+
+static void put_holders(GString *out, const struct rec_holder *holders, uint32_t count)
+{
+    put_number(out, MIN(count, REC_HOLDERS_MAX));
+    uint32_t listed = count <= REC_HOLDERS_MAX ? count : REC_HOLDERS_MAX - 1;
+    for (uint32_t i = 0; i < listed; i++)
+        put_holder(out, &holders[i]);
+    struct rec_holder others = {.kind = REC_HOLDER_OTHERS};
+    for (uint32_t i = listed; i < count; i++)
+        others.ns += holders[i].ns;
+    if (listed < count)
+        put_holder(out, &others);
+}
+
+/* As the distance back from a later time, plus 1; and 0 for 0, which stands for unknown. */
+static void put_earlier_time(GString *out, uint64_t time_ns, uint64_t later_ns)
+{
+    put_number(out, time_ns ? later_ns - MIN(time_ns, later_ns) + 1 : 0);
 }
 
 void rec_writer_activity(struct rec_writer *writer, const struct rec_activity *activity)
@@ -254,14 +296,13 @@ void rec_writer_activity(struct rec_writer *writer, const struct rec_activity *a
         put_number(out, activity->buckets[i].bucket);
         put_number(out, activity->buckets[i].count);
     }
+    put_number(out, activity->uninterruptible_ns);
+    put_holders(out, activity->holders, activity->holder_count);
+    put_number(out, activity->quota_us);
+    put_number(out, activity->quota_period_us);
+    put_number(out, activity->state);
+    put_earlier_time(out, activity->state_since_ns, activity->end_ns);
     end_event(writer, CHUNK_ACTIVITIES);
-}
-
-static void put_holder(GString *out, const struct rec_holder *holder)
-{
-    put_number(out, holder->kind);
-    put_number(out, holder->thread);
-    put_number(out, holder->ns);
 }
 
 void rec_writer_wait(struct rec_writer *writer, const struct rec_wait *wait)
@@ -270,16 +311,7 @@ void rec_writer_wait(struct rec_writer *writer, const struct rec_wait *wait)
     put_number(out, wait->end_ns - wait->start_ns);
     put_number(out, wait->thread);
     put_number(out, wait->cpu);
-    put_number(out, MIN(wait->holder_count, REC_HOLDERS_MAX));
-    uint32_t listed =
-        wait->holder_count <= REC_HOLDERS_MAX ? wait->holder_count : REC_HOLDERS_MAX - 1;
-    for (uint32_t i = 0; i < listed; i++)
-        put_holder(out, &wait->holders[i]);
-    struct rec_holder others = {.kind = REC_HOLDER_OTHERS};
-    for (uint32_t i = listed; i < wait->holder_count; i++)
-        others.ns += wait->holders[i].ns;
-    if (listed < wait->holder_count)
-        put_holder(out, &others);
+    put_holders(out, wait->holders, wait->holder_count);
     end_event(writer, CHUNK_WAITS);
 }
 
@@ -312,6 +344,60 @@ void rec_writer_remark(struct rec_writer *writer, const struct rec_remark *remar
     end_event(writer, CHUNK_REMARKS);
 }
 
+void rec_writer_block(struct rec_writer *writer, const struct rec_block *block)
+{
+    GString *out = begin_event(writer, CHUNK_BLOCKS, block->from_ns);
+    put_number(out, block->end_ns - block->from_ns);
+    put_earlier_time(out, block->start_ns, block->from_ns);
+    put_number(out, (block->truncated ? BLOCK_TRUNCATED : 0) |
+                        (block->uninterruptible ? BLOCK_UNINTERRUPTIBLE : 0) |
+                        (block->ongoing ? BLOCK_ONGOING : 0) |
+                        (block->waker_truncated ? BLOCK_WAKER_TRUNCATED : 0));
+    put_number(out, block->thread);
+    put_number(out, block->stack);
+    put_number(out, block->weight_ns);
+    put_number(out, block->waker);
+    put_number(out, block->waker_thread);
+    put_number(out, block->waker_stack);
+    end_event(writer, CHUNK_BLOCKS);
+}
+
+void rec_writer_steal(struct rec_writer *writer, const struct rec_steal *steal)
+{
+    GString *out = begin_event(writer, CHUNK_STEALS, steal->start_ns);
+    put_number(out, steal->end_ns - steal->start_ns);
+    put_number(out, steal->cpu);
+    put_number(out, steal->ns);
+    end_event(writer, CHUNK_STEALS);
+}
+
+void rec_writer_traced(struct rec_writer *writer, const struct rec_traced *traced)
+{
+    put_number(begin_event(writer, CHUNK_TRACED, traced->start_ns),
+               traced->end_ns - traced->start_ns);
+    end_event(writer, CHUNK_TRACED);
+}
+
+static void close_sched_events(struct rec_writer *writer)
+{
+    struct event_log *log = &writer->sched_events;
+    if (!log->details->len)
+        return;
+    GString *payload = begin_record(writer);
+    put_record(payload, log->times->str, log->times->len);
+    put_record(payload, log->details->str, log->details->len);
+    chunk_append(writer->full_chunks, CHUNK_SCHED_EVENTS, payload);
+    event_log_clear(log);
+    event_log_init(log);
+}
+
+void rec_writer_event(struct rec_writer *writer, const struct rec_event *event)
+{
+    event_log_add(&writer->sched_events, event);
+    if (writer->sched_events.details->len >= CHUNK_TARGET_BYTES)
+        close_sched_events(writer);
+}
+
 static void put_definition(struct rec_writer *writer, GString *payload, enum chunk_type type,
                            uint32_t number)
 {
@@ -341,8 +427,9 @@ static void append_new_definitions(struct rec_writer *writer, GString *out, enum
 
 static void append_events(struct rec_writer *writer, GString *out)
 {
-    for (enum chunk_type type = CHUNK_SAMPLES; type <= CHUNK_REMARKS; type++)
+    for (enum chunk_type type = CHUNK_SAMPLES; type < CHUNK_SAMPLES + EVENT_KINDS; type++)
         close_event_chunk(writer, type);
+    close_sched_events(writer);
     g_string_append_len(out, writer->full_chunks->str, (gssize)writer->full_chunks->len);
     g_string_free(writer->full_chunks, true);
     writer->full_chunks = g_string_new(NULL);

@@ -26,6 +26,11 @@ void rec_writer_wait(struct rec_writer *writer, const struct rec_wait *wait);
 void rec_writer_cpu_activity(struct rec_writer *writer, const struct rec_cpu_activity *activity);
 void rec_writer_gap(struct rec_writer *writer, const struct rec_gap *gap);
 void rec_writer_remark(struct rec_writer *writer, const struct rec_remark *remark);
+void rec_writer_block(struct rec_writer *writer, const struct rec_block *block);
+void rec_writer_steal(struct rec_writer *writer, const struct rec_steal *steal);
+void rec_writer_extra_sample(struct rec_writer *writer, const struct rec_sample *sample);
+void rec_writer_traced(struct rec_writer *writer, const struct rec_traced *traced);
+void rec_writer_event(struct rec_writer *writer, const struct rec_event *event);
 
 /*
  * Writes what was added, and a mark: the recording is whole up to until_ns, and health is what has
