@@ -21,7 +21,7 @@ static inline struct bytes bytes_from(struct bytes bytes, uint64_t offset)
 static inline uint64_t bytes_number(struct bytes bytes, uint64_t offset, size_t size)
 {
     uint64_t value = 0;
-    if (offset < bytes.size && size <= bytes.size - offset)
+    if (bytes.data && offset < bytes.size && size <= bytes.size - offset)
         __builtin_memcpy(&value, bytes.data + offset, size);
     return value;
 }
