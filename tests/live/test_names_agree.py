@@ -56,7 +56,7 @@ def covers(aliases, start, address):
 
 
 def same_inlined_function(ours, theirs):
-    """Without a linkage name, the reference leaves out the scope; in C it gives asm labels."""
+    """Lacking a linkage name, the reference has no scope. In C it gives asm labels."""
     return ours == theirs or ours.endswith("::" + theirs) or theirs == "__GI_" + ours
 
 

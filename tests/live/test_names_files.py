@@ -81,12 +81,12 @@ def test_ways_of_linking(program, flags):
     ]
 
 
-@pytest.mark.parametrize("hash_style", ["gnu", "sysv"])
+@pytest.mark.parametrize(
+    "flag", ["-Wl,--hash-style=gnu", "-Wl,--hash-style=sysv", "-fuse-ld=gold"]
+)
 @pytest.mark.parametrize("section_headers", [True, False])
-def test_stripped_code_never_gets_a_neighbours_name(
-    program, hash_style, section_headers
-):
-    at = build(program, "-rdynamic", f"-Wl,--hash-style={hash_style}")
+def test_stripped_code_never_gets_a_neighbours_name(program, flag, section_headers):
+    at = build(program, "-rdynamic", flag)
     run("strip", program)
     if not section_headers:
         run("llvm-objcopy", "--strip-sections", program)

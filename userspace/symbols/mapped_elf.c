@@ -1,5 +1,6 @@
 #include "symbols/mapped_elf.h"
 
+#include <dwarf.h>
 #include <elfutils/libdwelf.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -125,6 +126,26 @@ static void survey_dwarf(struct mapped_elf *image, uint64_t max_inflated_bytes)
         keep_dwarf(image->elf, for_rules);
 }
 
+/*
+ * libdw misses a search table whose section comes after .eh_frame, as gold's does, and then keeps
+ * every entry in memory. If no section has that name it goes by the segments, and finds the table.
+ */
+static void expose_search_table(const struct mapped_elf *image)
+{
+    const size_t table_encoding = 3;
+    const Elf_Data *table = mapped_elf_section_data(image, ".eh_frame_hdr");
+    GElf_Shdr header;
+    GElf_Phdr segment;
+    Elf_Scn *frames = elf_image_section(image->elf, ".eh_frame", &header);
+    if (frames && table && table->d_size > table_encoding &&
+        ((const uint8_t *)table->d_buf)[table_encoding] == (DW_EH_PE_datarel | DW_EH_PE_sdata4) &&
+        elf_image_next_segment(image->elf, PT_GNU_EH_FRAME, &(int){0}, &segment) &&
+        segment.p_vaddr > header.sh_addr) {
+        header.sh_name = 0;
+        gelf_update_shdr(frames, &header);
+    }
+}
+
 struct mapped_elf *mapped_elf_new(int fd, uint64_t max_inflated_bytes)
 {
     g_autoptr(Elf) elf = elf_begin(fd, ELF_C_READ_MMAP, NULL);
@@ -138,6 +159,7 @@ struct mapped_elf *mapped_elf_new(int fd, uint64_t max_inflated_bytes)
     image->elf = g_steal_pointer(&elf);
     read_segments(image);
     read_links(image);
+    expose_search_table(image);
     survey_dwarf(image, max_inflated_bytes);
     return image;
 }
