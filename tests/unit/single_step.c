@@ -9,13 +9,13 @@
 #include <unistd.h>
 
 #include "base/elf_image.h"
-#include "mapped_elf.h"
 #include "unwind_step.h"
+#include "unwind_subject.h"
 
 struct mapping {
     uint64_t start, end, bias;
     const char *path;
-    struct mapped_elf *file;
+    struct unwind_subject *file;
 };
 
 /* A frame's pc as the unwinder gives it, and where the program stands once it is back there. */
@@ -67,12 +67,12 @@ static void add_mapping(struct tracee *tracee, const char *line)
     mapping.path = g_intern_string(path);
     mapping.file = g_hash_table_lookup(tracee->files, mapping.path);
     if (!mapping.file && *path == '/') {
-        mapping.file = mapped_elf_open(path);
+        mapping.file = unwind_subject_open(path);
     } else if (!mapping.file) {
         size_t size = mapping.end - mapping.start;
         void *image = g_malloc(size);
         g_assert_true(read_memory(tracee, mapping.start, image, size));
-        mapping.file = mapped_elf_new(g_bytes_new_take(image, size));
+        mapping.file = unwind_subject_new(g_bytes_new_take(image, size));
     }
     g_hash_table_steal(tracee->files, mapping.path);
     g_hash_table_insert(tracee->files, (void *)mapping.path, mapping.file);
@@ -97,7 +97,7 @@ static const struct mapping *mapping_of(struct tracee *tracee, uint64_t address)
 {
     if (!known_mapping(tracee, address)) {
         g_autofree char *path = g_strdup_printf("/proc/%d/maps", tracee->pid);
-        g_autofree char *text = mapped_elf_contents(path, NULL);
+        g_autofree char *text = unwind_subject_contents(path, NULL);
         g_auto(GStrv) lines = g_strsplit(g_strchomp(text), "\n", -1);
         g_array_set_size(tracee->mappings, 0);
         for (char **line = lines; *line; line++)
@@ -134,7 +134,7 @@ static void check(struct tracee *tracee, const struct user_regs_struct *r,
         pc = frame.pc;
         const struct mapping *mapping = mapping_of(tracee, pc);
         g_assert_nonnull(mapping);
-        struct unwind_rule rule = mapped_elf_rule(mapping->file, pc - mapping->bias);
+        struct unwind_rule rule = unwind_subject_rule(mapping->file, pc - mapping->bias);
         end = unwind_step(&frame, &rule, tracee);
         if (end == UNWIND_WHOLE)
             wrong = left > 0 || rule.kind != UNWIND_OUTERMOST;
@@ -210,7 +210,7 @@ struct step_counts single_step(char *const argv[], bool between_marks, GString *
     g_autoptr(GArray) mappings = g_array_new(FALSE, FALSE, sizeof(struct mapping));
     g_autoptr(GArray) shadow = g_array_new(FALSE, FALSE, sizeof(struct shadow));
     g_autoptr(GHashTable) files =
-        g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)mapped_elf_free);
+        g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)unwind_subject_free);
     g_autoptr(GHashTable) reported = g_hash_table_new(NULL, NULL);
     struct tracee tracee = {.pid = start(argv, between_marks),
                             .from_start = !between_marks,

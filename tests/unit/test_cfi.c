@@ -6,9 +6,9 @@
 #include <cmocka.h>
 
 #include "base/elf_image.h"
-#include "mapped_elf.h"
 #include "single_step.h"
 #include "unwind/code_rules.h"
+#include "unwind_subject.h"
 
 #define LIBRARIES "/usr/lib/x86_64-linux-gnu/"
 
@@ -111,7 +111,7 @@ static bool agrees(struct unwind_rule rule, const struct reference *row)
            value_agrees(rule, row, UNWIND_FP) && value_agrees(rule, row, UNWIND_SPARE);
 }
 
-static void assert_like_readelf(struct mapped_elf *file, const char *path)
+static void assert_like_readelf(struct unwind_subject *file, const char *path)
 {
     g_autoptr(GArray) rows = readelf_rows(path);
     assert_true(rows->len > 1000);
@@ -120,10 +120,10 @@ static void assert_like_readelf(struct mapped_elf *file, const char *path)
         const struct reference *row = &g_array_index(rows, struct reference, i);
         if (row->start >= row->end)
             continue;
-        struct unwind_rule rule = mapped_elf_rule(file, row->start);
+        struct unwind_rule rule = unwind_subject_rule(file, row->start);
         if (rule.kind == UNWIND_UNSUPPORTED)
             unsupported++;
-        else if (!agrees(rule, row) || !agrees(mapped_elf_rule(file, row->end - 1), row))
+        else if (!agrees(rule, row) || !agrees(unwind_subject_rule(file, row->end - 1), row))
             fail_msg("%s differs at %#lx", path, row->start);
         uint64_t start = 0;
         assert_true(cfi_function_start(file->cfi, row->end - 1, &start));
@@ -138,7 +138,7 @@ static void rules_agree_with_readelf(void **state)
     g_autofree char *without_index = unwind_fixture("journey_static");
     const char *paths[] = {LIBRARIES "libc.so.6", LIBRARIES "libdw.so.1", without_index};
     for (size_t i = 0; i < G_N_ELEMENTS(paths); i++) {
-        g_autoptr(MappedElf) file = mapped_elf_open(paths[i]);
+        g_autoptr(UnwindSubject) file = unwind_subject_open(paths[i]);
         assert_like_readelf(file, paths[i]);
     }
 }
@@ -147,9 +147,9 @@ static void section_headers_are_not_needed(void **state)
 {
     (void)state;
     size_t size;
-    Elf64_Ehdr *header = (Elf64_Ehdr *)mapped_elf_contents(LIBRARIES "libelf.so.1", &size);
+    Elf64_Ehdr *header = (Elf64_Ehdr *)unwind_subject_contents(LIBRARIES "libelf.so.1", &size);
     header->e_shoff = header->e_shnum = header->e_shstrndx = 0;
-    g_autoptr(MappedElf) file = mapped_elf_new(g_bytes_new_take(header, size));
+    g_autoptr(UnwindSubject) file = unwind_subject_new(g_bytes_new_take(header, size));
     assert_like_readelf(file, LIBRARIES "libelf.so.1");
 }
 
@@ -158,8 +158,8 @@ static void debug_file_supplies_rules(void **state)
     (void)state;
     g_autofree char *stripped_path = unwind_fixture("split");
     g_autofree char *debug_path = unwind_fixture("split.debug");
-    g_autoptr(MappedElf) stripped = mapped_elf_open(stripped_path);
-    g_autoptr(MappedElf) debug = mapped_elf_open(debug_path);
+    g_autoptr(UnwindSubject) stripped = unwind_subject_open(stripped_path);
+    g_autoptr(UnwindSubject) debug = unwind_subject_open(debug_path);
     g_autofree char *whole_path = unwind_fixture("journey_debug_frame");
     g_autoptr(GArray) rows = readelf_rows(whole_path);
     const struct reference *last = &g_array_index(rows, struct reference, rows->len - 1);
@@ -175,10 +175,10 @@ static void debug_file_supplies_rules(void **state)
     cfi_free(cfi);
 }
 
-static struct mapped_elf *open_without_cfi(const char *path)
+static struct unwind_subject *open_without_cfi(const char *path)
 {
     size_t size;
-    char *image = mapped_elf_contents(path, &size);
+    char *image = unwind_subject_contents(path, &size);
     const Elf64_Ehdr *header = (Elf64_Ehdr *)image;
     Elf64_Phdr *segments = (Elf64_Phdr *)(image + header->e_phoff);
     for (int i = 0; i < header->e_phnum; i++)
@@ -186,7 +186,7 @@ static struct mapped_elf *open_without_cfi(const char *path)
             segments[i].p_type = PT_NULL;
     for (char *name; (name = memmem(image, size, ".eh_frame", 9));)
         *name = '_';
-    return mapped_elf_new(g_bytes_new_take(image, size));
+    return unwind_subject_new(g_bytes_new_take(image, size));
 }
 
 /* A value may be in its register and its slot at once, so only two slots can contradict. */
@@ -208,14 +208,14 @@ static void instructions_alone_give_the_compilers_rules(void **state)
     const char *paths[] = {LIBRARIES "libdw.so.1", LIBRARIES "libm.so.6",
                            LIBRARIES "libstdc++.so.6"};
     for (size_t p = 0; p < G_N_ELEMENTS(paths); p++) {
-        g_autoptr(MappedElf) file = open_without_cfi(paths[p]);
+        g_autoptr(UnwindSubject) file = open_without_cfi(paths[p]);
         g_autoptr(GArray) rows = readelf_rows(paths[p]);
         guint proven = 0;
         for (guint i = 0; i < rows->len; i++) {
             const struct reference *row = &g_array_index(rows, struct reference, i);
             uint64_t start;
             assert_false(cfi_function_start(file->cfi, row->start, &start));
-            struct unwind_rule rule = mapped_elf_rule(file, row->start);
+            struct unwind_rule rule = unwind_subject_rule(file, row->start);
             if (contradicts(rule, row))
                 fail_msg("%s differs at %#lx", paths[p], row->start);
             proven += rule.kind == UNWIND_DIRECT;
@@ -287,11 +287,11 @@ static void code_without_cfi_unwinds(void **state)
 static void bytes_outside_code_have_no_rules(void **state)
 {
     (void)state;
-    g_autoptr(MappedElf) file = mapped_elf_open(LIBRARIES "libelf.so.1");
+    g_autoptr(UnwindSubject) file = unwind_subject_open(LIBRARIES "libelf.so.1");
     const uint64_t addresses[] = {0, 1UL << 40, UINT64_MAX};
     struct unwind_rule none = rule_of_kind(UNWIND_NO_RULES);
     for (size_t i = 0; i < G_N_ELEMENTS(addresses); i++) {
-        struct unwind_rule rule = mapped_elf_rule(file, addresses[i]);
+        struct unwind_rule rule = unwind_subject_rule(file, addresses[i]);
         assert_memory_equal(&rule, &none, sizeof(rule));
         uint64_t start;
         assert_false(cfi_function_start(file->cfi, addresses[i], &start));
@@ -302,12 +302,12 @@ static void other_architectures_are_not_guessed_at(void **state)
 {
     (void)state;
     size_t size;
-    Elf64_Ehdr *header = (Elf64_Ehdr *)mapped_elf_contents(LIBRARIES "libelf.so.1", &size);
+    Elf64_Ehdr *header = (Elf64_Ehdr *)unwind_subject_contents(LIBRARIES "libelf.so.1", &size);
     header->e_machine = EM_RISCV;
-    g_autoptr(MappedElf) file = mapped_elf_new(g_bytes_new_take(header, size));
+    g_autoptr(UnwindSubject) file = unwind_subject_new(g_bytes_new_take(header, size));
     GElf_Shdr text;
     assert_non_null(elf_image_section(file->elf, ".text", &text));
-    assert_int_equal(mapped_elf_rule(file, text.sh_addr).kind, UNWIND_UNSUPPORTED);
+    assert_int_equal(unwind_subject_rule(file, text.sh_addr).kind, UNWIND_UNSUPPORTED);
 }
 
 int main(void)

@@ -5,18 +5,18 @@
 #include <cmocka.h>
 
 #include "base/elf_image.h"
-#include "mapped_elf.h"
 #include "single_step.h"
+#include "unwind_subject.h"
 
 static const char *const builds[] = {"go_stripped", "go_pie", "go_cgo", "go_cgo_lld"};
 
-static struct mapped_elf *open_fixture(const char *name)
+static struct unwind_subject *open_fixture(const char *name)
 {
     g_autofree char *path = unwind_fixture(name);
-    return mapped_elf_open(path);
+    return unwind_subject_open(path);
 }
 
-static GArray *frames_at(const struct mapped_elf *file, uint64_t address)
+static GArray *frames_at(const struct unwind_subject *file, uint64_t address)
 {
     GArray *frames = g_array_new(FALSE, FALSE, sizeof(struct source_frame));
     uint64_t start = 0;
@@ -26,7 +26,7 @@ static GArray *frames_at(const struct mapped_elf *file, uint64_t address)
     return frames;
 }
 
-static struct go_function function_named(const struct mapped_elf *file, const char *name)
+static struct go_function function_named(const struct unwind_subject *file, const char *name)
 {
     struct go_function function = {0};
     uint64_t end;
@@ -63,7 +63,7 @@ static char *take_description(char ***lines)
 static void names_agree_with_dwarf(void **state)
 {
     (void)state;
-    g_autoptr(MappedElf) file = open_fixture("go_stripped");
+    g_autoptr(UnwindSubject) file = open_fixture("go_stripped");
     g_autoptr(GRand) random = g_rand_new_with_seed(1);
     g_autoptr(GString) addresses = g_string_new(NULL);
     g_autoptr(GPtrArray) ours = g_ptr_array_new_with_free_func(g_free);
@@ -92,7 +92,7 @@ static void names_agree_with_dwarf(void **state)
     }
 }
 
-static void assert_finds_inlined_calls(const struct mapped_elf *file)
+static void assert_finds_inlined_calls(const struct unwind_subject *file)
 {
     struct go_function function = function_named(file, "main.main");
     int found = 0;
@@ -115,13 +115,14 @@ static void every_kind_of_build_is_named(void **state)
 {
     (void)state;
     for (size_t i = 0; i < G_N_ELEMENTS(builds); i++) {
-        g_autoptr(MappedElf) file = open_fixture(builds[i]);
+        g_autoptr(UnwindSubject) file = open_fixture(builds[i]);
         assert_finds_inlined_calls(file);
 
         size_t size = g_bytes_get_size(file->bytes);
         Elf64_Ehdr *header = g_memdup2(g_bytes_get_data(file->bytes, NULL), size);
         header->e_shoff = header->e_shnum = header->e_shstrndx = 0;
-        g_autoptr(MappedElf) without_sections = mapped_elf_new(g_bytes_new_take(header, size));
+        g_autoptr(UnwindSubject) without_sections =
+            unwind_subject_new(g_bytes_new_take(header, size));
         assert_finds_inlined_calls(without_sections);
     }
 }
@@ -129,20 +130,20 @@ static void every_kind_of_build_is_named(void **state)
 static void c_code_gets_no_go_name(void **state)
 {
     (void)state;
-    g_autoptr(MappedElf) file = open_fixture("go_cgo");
+    g_autoptr(UnwindSubject) file = open_fixture("go_cgo");
     GElf_Ehdr header;
     g_autoptr(GArray) frames = frames_at(file, gelf_getehdr(file->elf, &header)->e_entry);
     assert_int_equal(frames->len, 0);
 
-    g_autoptr(MappedElf) plain = open_fixture("journey_lazy");
+    g_autoptr(UnwindSubject) plain = open_fixture("journey_lazy");
     assert_null(plain->go);
 }
 
 static void callbacks_are_noticed(void **state)
 {
     (void)state;
-    g_autoptr(MappedElf) without = open_fixture("go_cgo");
-    g_autoptr(MappedElf) with = open_fixture("go_cgo_lld");
+    g_autoptr(UnwindSubject) without = open_fixture("go_cgo");
+    g_autoptr(UnwindSubject) with = open_fixture("go_cgo_lld");
     assert_false(pclntab_has_callbacks(without->go));
     assert_true(pclntab_has_callbacks(with->go));
 }
@@ -150,11 +151,11 @@ static void callbacks_are_noticed(void **state)
 static void entry_points_are_outermost(void **state)
 {
     (void)state;
-    g_autoptr(MappedElf) file = open_fixture("go_stripped");
+    g_autoptr(UnwindSubject) file = open_fixture("go_stripped");
     const char *names[] = {"runtime.goexit", "runtime.mstart", "runtime.rt0_go",
                            "_rt0_amd64_linux"};
     for (size_t i = 0; i < G_N_ELEMENTS(names); i++)
-        assert_int_equal(mapped_elf_rule(file, function_named(file, names[i]).start).kind,
+        assert_int_equal(unwind_subject_rule(file, function_named(file, names[i]).start).kind,
                          UNWIND_OUTERMOST);
 
     /* The parent has a caller; then either thread may be running; then the child has none. */
@@ -183,9 +184,9 @@ static void stacks_are_cut_only_at_stack_switches(void **state)
     }
 }
 
-static void read_all_kinds_of_answer(struct mapped_elf *file, uint64_t address)
+static void read_all_kinds_of_answer(struct unwind_subject *file, uint64_t address)
 {
-    mapped_elf_rule(file, address);
+    unwind_subject_rule(file, address);
     pclntab_has_callbacks(file->go);
     for (uint64_t at = address; at < address + UNWIND_PAGE_BYTES; at += 61) {
         g_autoptr(GArray) frames = frames_at(file, at);
@@ -197,7 +198,7 @@ static void read_all_kinds_of_answer(struct mapped_elf *file, uint64_t address)
 static void a_corrupt_table_is_read_within_bounds(void **state)
 {
     (void)state;
-    g_autoptr(MappedElf) original = open_fixture("go_stripped");
+    g_autoptr(UnwindSubject) original = open_fixture("go_stripped");
     GElf_Shdr table;
     GElf_Shdr text;
     assert_non_null(elf_image_section(original->elf, ".gopclntab", &table));
@@ -211,7 +212,7 @@ static void a_corrupt_table_is_read_within_bounds(void **state)
         uint64_t reach = round % 4 ? table.sh_size : 72;
         for (int hits = round % 4 ? 1 << round % 15 : 1; hits--;)
             image[table.sh_offset + g_rand_int(random) % reach] = g_rand_int(random);
-        g_autoptr(MappedElf) file = mapped_elf_new(g_bytes_new_take(image, size));
+        g_autoptr(UnwindSubject) file = unwind_subject_new(g_bytes_new_take(image, size));
         readable += file->go != NULL;
         for (int page = 0; page < 4 && file->go; page++)
             read_all_kinds_of_answer(file, text.sh_addr + g_rand_int(random) % text.sh_size);

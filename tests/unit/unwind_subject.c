@@ -1,10 +1,10 @@
-#include "mapped_elf.h"
+#include "unwind_subject.h"
 
 #include <string.h>
 
-struct mapped_elf *mapped_elf_new(GBytes *bytes)
+struct unwind_subject *unwind_subject_new(GBytes *bytes)
 {
-    struct mapped_elf *file = g_new0(struct mapped_elf, 1);
+    struct unwind_subject *file = g_new0(struct unwind_subject, 1);
     elf_version(EV_CURRENT);
     file->bytes = bytes;
     file->elf = elf_memory((char *)g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes));
@@ -15,7 +15,7 @@ struct mapped_elf *mapped_elf_new(GBytes *bytes)
     return file;
 }
 
-char *mapped_elf_contents(const char *path, size_t *size)
+char *unwind_subject_contents(const char *path, size_t *size)
 {
     char *contents = NULL;
     GError *error = NULL;
@@ -24,14 +24,14 @@ char *mapped_elf_contents(const char *path, size_t *size)
     return contents;
 }
 
-struct mapped_elf *mapped_elf_open(const char *path)
+struct unwind_subject *unwind_subject_open(const char *path)
 {
     size_t size;
-    char *contents = mapped_elf_contents(path, &size);
-    return mapped_elf_new(g_bytes_new_take(contents, size));
+    char *contents = unwind_subject_contents(path, &size);
+    return unwind_subject_new(g_bytes_new_take(contents, size));
 }
 
-void mapped_elf_free(struct mapped_elf *file)
+void unwind_subject_free(struct unwind_subject *file)
 {
     g_hash_table_unref(file->pages);
     cfi_free(file->cfi);
@@ -41,7 +41,7 @@ void mapped_elf_free(struct mapped_elf *file)
     g_free(file);
 }
 
-static GArray *read_page(struct mapped_elf *file, uint64_t page)
+static GArray *read_page(struct unwind_subject *file, uint64_t page)
 {
     GArray *rows = g_array_new(FALSE, FALSE, sizeof(struct unwind_row));
     cfi_rows(file->cfi, page, UNWIND_PAGE_BYTES, rows);
@@ -54,7 +54,7 @@ static GArray *read_page(struct mapped_elf *file, uint64_t page)
     return rows;
 }
 
-struct unwind_rule mapped_elf_rule(struct mapped_elf *file, uint64_t address)
+struct unwind_rule unwind_subject_rule(struct unwind_subject *file, uint64_t address)
 {
     uint64_t page = address - address % UNWIND_PAGE_BYTES;
     GArray *rows = g_hash_table_lookup(file->pages, (void *)page);

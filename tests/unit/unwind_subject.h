@@ -4,7 +4,7 @@
 #include "symbols/pclntab.h"
 #include "unwind/cfi.h"
 
-struct mapped_elf {
+struct unwind_subject {
     GBytes *bytes;
     Elf *elf;
     struct pclntab *go;
@@ -13,16 +13,16 @@ struct mapped_elf {
 };
 
 /* A private copy of a file's bytes. */
-char *mapped_elf_contents(const char *path, size_t *size);
+char *unwind_subject_contents(const char *path, size_t *size);
 /* Takes bytes. */
-struct mapped_elf *mapped_elf_new(GBytes *bytes);
-struct mapped_elf *mapped_elf_open(const char *path);
-void mapped_elf_free(struct mapped_elf *file);
-typedef struct mapped_elf MappedElf;
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(MappedElf, mapped_elf_free)
+struct unwind_subject *unwind_subject_new(GBytes *bytes);
+struct unwind_subject *unwind_subject_open(const char *path);
+void unwind_subject_free(struct unwind_subject *file);
+typedef struct unwind_subject UnwindSubject;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(UnwindSubject, unwind_subject_free)
 
 /* Also checks the order of the rows of the address's page. */
-struct unwind_rule mapped_elf_rule(struct mapped_elf *file, uint64_t address);
+struct unwind_rule unwind_subject_rule(struct unwind_subject *file, uint64_t address);
 
 /* The path of what tests/fixtures/unwind.mk has built. */
 char *unwind_fixture(const char *name);
