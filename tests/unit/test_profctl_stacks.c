@@ -265,7 +265,7 @@ static void an_output_file_is_whole_or_untouched(void **state G_GNUC_UNUSED)
                   "1\njava;run 2\na.rec\nlink\nout\n", "cannot write out: File too large");
     assert_refused("profctl snapshot --from a.rec -o missing/out", 1, "cannot write missing/out");
     assert_refused("profctl snapshot --from a.rec -o .", 1, "Is a directory");
-    assert_refused("profctl snapshot --from a.rec -o a.rec", 2, "allowed: folded");
+    assert_refused("profctl snapshot --from a.rec -o a.svg", 2, "allowed: .folded");
     assert_prints("profctl snapshot --from a.rec -o /dev/stdout", "java;run 10\n", NULL);
     assert_prints("profctl snapshot --from a.rec >/dev/full; echo $?", "1\n", "No space left");
 }

@@ -49,56 +49,66 @@ bool output_file_check(const char *path, GError **error)
     return access(directory, W_OK | X_OK) == 0 || refuse(path, errno, error);
 }
 
-/* Closes fd. Returns 0 or an errno value. */
-static int fill(int fd, void (*write)(void *context, FILE *out), void *context)
+bool output_file_refuse_terminal(const char *path, GError **error)
+{
+    return !is_stdout(path) || !isatty(STDOUT_FILENO) ||
+           fail(error, EINVAL,
+                "this format is not text, and the output is a terminal; use -o FILE");
+}
+
+struct job {
+    const char *path;
+    output_fill_fn *write;
+    void *context;
+};
+
+/* Closes fd. */
+static bool fill(const struct job *job, int fd, GError **error)
 {
     FILE *out = fd < 0 ? NULL : fdopen(fd, "w");
     if (!out)
-        return errno;
-    write(context, out);
+        return refuse(job->path, errno, error);
+    bool made = job->write(job->context, out, error);
     bool written = fflush(out) == 0 && !ferror(out) && (fsync(fd) == 0 || errno == EINVAL);
     int code = written ? 0 : errno ?: EIO;
-    return fclose(out) == 0 || code ? code : errno;
+    if (fclose(out) != 0 && !code)
+        code = errno;
+    return made && (!code || refuse(job->path, code, error));
 }
 
-static int replace(const char *path, const struct stat *old,
-                   void (*write)(void *context, FILE *out), void *context)
+static bool replace(const struct job *job, const struct stat *old, GError **error)
 {
-    g_autofree char *target = resolve(path);
+    g_autofree char *target = resolve(job->path);
     g_autofree char *directory = g_path_get_dirname(target);
     g_autofree char *temporary = g_build_filename(directory, ".profctl-XXXXXX", NULL);
     int fd = g_mkstemp_full(temporary, O_WRONLY | O_CLOEXEC, old ? 0600 : 0666);
     if (fd < 0)
-        return errno;
-    int code = fill(fd, write, context);
-    if (!code &&
+        return refuse(job->path, errno, error);
+    bool done = fill(job, fd, error);
+    if (done &&
         ((old && chmod(temporary, old->st_mode & 0777) < 0) || rename(temporary, target) < 0))
-        code = errno;
-    if (code)
+        done = refuse(job->path, errno, error);
+    if (!done)
         unlink(temporary);
-    return code;
+    return done;
 }
 
-bool output_file_write(const char *path, void (*write)(void *context, FILE *out), void *context,
-                       GError **error)
+bool output_file_write(const char *path, output_fill_fn *write, void *context, GError **error)
 {
-    if (is_stdout(path)) {
-        write(context, stdout);
-        return true;
-    }
+    if (is_stdout(path))
+        return write(context, stdout, error);
+    const struct job job = {path, write, context};
     struct stat old;
     bool exists = stat(path, &old) == 0;
-    int code;
-    if (exists && !S_ISREG(old.st_mode)) {
-        code = fill(open(path, O_WRONLY | O_NOCTTY | O_CLOEXEC), write, context);
-    } else {
-        /* A signal waits until there is no temporary file that it could leave behind. */
-        sigset_t all, before;
-        sigfillset(&all);
-        sigprocmask(SIG_BLOCK, &all, &before);
-        code = replace(path, exists ? &old : NULL, write, context);
-        signal(SIGXFSZ, SIG_IGN); /* the error says it better */
-        sigprocmask(SIG_SETMASK, &before, NULL);
-    }
-    return !code || refuse(path, code, error);
+    if (exists && !S_ISREG(old.st_mode))
+        return fill(&job, open(path, O_WRONLY | O_NOCTTY | O_CLOEXEC), error);
+
+    /* A signal waits until there is no temporary file that it could leave behind. */
+    sigset_t all, before;
+    sigfillset(&all);
+    sigprocmask(SIG_BLOCK, &all, &before);
+    bool done = replace(&job, exists ? &old : NULL, error);
+    signal(SIGXFSZ, SIG_IGN); /* the error says it better */
+    sigprocmask(SIG_SETMASK, &before, NULL);
+    return done;
 }

@@ -14,10 +14,10 @@
 
 #define PROGRESS_STEP_NS (200 * NS_PER_MS)
 
-/* It fills either the profile or the scheduling report. */
+/* It fills either the consumer or the scheduling report. */
 typedef struct run {
     struct query *query;
-    struct profile *profile;
+    const struct query_consumer *consumer;
     struct sched_report *sched;
     struct source *source;
     struct selector *selector;
@@ -120,8 +120,8 @@ static void consume(void *context, struct view *view)
 {
     struct run *run = context;
     selector_narrow(run->selector, view);
-    if (run->profile) {
-        profile_add_samples(run->profile, view);
+    if (run->consumer) {
+        run->consumer->add(run->consumer->context, view);
         coverage_say_remarks(&run->coverage, view);
     } else {
         sched_report_add(run->sched, view);
@@ -148,7 +148,7 @@ static bool execute(struct run *run, GError **error)
 
     query->covered = run->coverage.hull;
     if (run->coverage.views)
-        coverage_say(&run->coverage, run->profile);
+        coverage_say(&run->coverage, run->consumer);
     else
         source_say_empty(run->source);
     say_ambiguous_pins(run);
@@ -166,14 +166,30 @@ static void say_nothing_found(const struct run *run, const char *what, const cha
     }
 }
 
-bool query_profile(struct query *query, struct profile *profile, GError **error)
+bool query_views(struct query *query, const struct query_consumer *consumer, GError **error)
 {
-    g_auto(run_t) run = {.query = query, .profile = profile};
+    g_auto(run_t) run = {.query = query, .consumer = consumer};
     if (!execute(&run, error))
         return false;
-    if (!profile_total_ns(profile))
+    if (consumer->is_empty(consumer->context))
         say_nothing_found(&run, "samples", "; 'profctl sched' shows whether it ran at all");
     return true;
+}
+
+static void add_samples(void *profile, const struct view *view)
+{
+    profile_add_samples(profile, view);
+}
+
+static bool has_no_samples(const void *profile)
+{
+    return !profile_total_ns(profile);
+}
+
+bool query_profile(struct query *query, struct profile *profile, GError **error)
+{
+    const struct query_consumer consumer = {add_samples, has_no_samples, .context = profile};
+    return query_views(query, &consumer, error);
 }
 
 bool query_sched(struct query *query, struct sched_report *report, GError **error)

@@ -21,6 +21,15 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(query_t, query_clear)
 /* Parses the command's own options too. A failure is wrong usage. */
 bool query_parse(struct query *query, GOptionContext *context, char **argv, GError **error);
 
+/* Something that is made from the stacks of the selected views. */
+struct query_consumer {
+    void (*add)(void *context, const struct view *view);
+    bool (*is_empty)(const void *context);
+    void *context;
+    bool events; /* it wants the scheduler's too */
+};
+
 /* Each says on stderr what was covered, and what the user should know about it. */
+bool query_views(struct query *query, const struct query_consumer *consumer, GError **error);
 bool query_profile(struct query *query, struct profile *profile, GError **error);
 bool query_sched(struct query *query, struct sched_report *report, GError **error);

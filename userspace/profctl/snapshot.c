@@ -1,39 +1,128 @@
 #include <errno.h>
+#include <string.h>
 
 #include "base/error.h"
-#include "export/folded.h"
+#include "export/stack_lists.h"
 #include "profctl/output_file.h"
 #include "profctl/query.h"
 
-struct snapshot {
-    const struct query *query;
-    const struct profile *profile;
+#define KIND(kind) (1U << (kind))
+#define PROFILE_KINDS (KIND(STACKS_CPU) | KIND(STACKS_OFFCPU) | KIND(STACKS_WALL))
+#define ALL_KINDS (PROFILE_KINDS | KIND(STACKS_WAKEUP))
+
+/* In the order of enum stack_kind. */
+static const char *const kind_names[] = {"cpu", "offcpu", "wall", "wakeup", NULL};
+
+/* The first is the default. */
+static const struct format {
+    const char *name;
+    const struct exporter *exporter;
+    const char *endings[4];
+    unsigned kinds; /* that --kind may name */
+    enum stack_kind default_kind;
+    bool groups; /* takes --by */
+    bool binary;
+    bool events; /* wants the scheduler's */
+} formats[] = {
+    {"folded", &folded_exporter, {".folded"}, KIND(STACKS_CPU), .groups = true},
+    {"json", &stacks_json_exporter, {".json"}, KIND(STACKS_CPU), .groups = true},
 };
 
-static void write_folded(void *context, FILE *out)
-{
-    const struct snapshot *snapshot = context;
-    export_folded(snapshot->profile, profile_period_ns(snapshot->profile), out);
-}
+struct snapshot {
+    const struct format *format;
+    struct export_options options;
+    void *export;
+    struct range covered;
+};
 
-static void write_json(void *context, FILE *out)
+static bool parse_format(const char *text, const struct format **format, GError **error)
 {
-    const struct snapshot *snapshot = context;
-    export_stacks_json(snapshot->profile, snapshot->query->covered, out);
-}
-
-/* A file must not get a name that promises its viewer something else. */
-static bool check_ending(const char *path, GError **error)
-{
-    static const char *const endings[] = {".gz",    ".html", ".pb",  ".perfetto-trace", ".pftrace",
-                                          ".pprof", ".rec",  ".svg", ".speedscope.json"};
-    for (size_t i = 0; i < G_N_ELEMENTS(endings); i++)
-        if (g_str_has_suffix(path, endings[i]))
-            return fail(error, EINVAL,
-                        "-o %s: there is no format for %s files; allowed: folded, which "
-                        "--format folded writes under any name",
-                        path, endings[i]);
+    const char *names[G_N_ELEMENTS(formats) + 1] = {0};
+    for (size_t i = 0; i < G_N_ELEMENTS(formats); i++)
+        names[i] = formats[i].name;
+    int index = 0;
+    if (!parse_choice("--format", text, names, &index, error))
+        return false;
+    *format = &formats[index];
     return true;
+}
+
+/* The longest ending wins. A file must not get a name that promises its viewer something else. */
+static bool format_of_path(const char *path, const struct format **format, GError **error)
+{
+    size_t longest = 0;
+    g_autoptr(GString) allowed = g_string_new(NULL);
+    for (const struct format *row = formats; row < formats + G_N_ELEMENTS(formats); row++) {
+        g_string_append_printf(allowed, "%s%s", allowed->len ? ", " : "", row->endings[0]);
+        for (const char *const *ending = row->endings; *ending; ending++) {
+            if (g_str_has_suffix(path, *ending) && strlen(*ending) > longest) {
+                longest = strlen(*ending);
+                *format = row;
+            }
+        }
+    }
+    static const char *const promising[] = {".gz", ".html", ".pb", ".rec", ".svg"};
+    for (size_t i = 0; !longest && i < G_N_ELEMENTS(promising); i++)
+        if (g_str_has_suffix(path, promising[i]))
+            return fail(error, EINVAL,
+                        "-o %s: there is no format for %s files; allowed: %s, or any name with "
+                        "--format",
+                        path, promising[i], allowed->str);
+    return true;
+}
+
+static bool choose_format(const char *name, const char *output, bool json,
+                          const struct format **format, GError **error)
+{
+    if (!parse_format(name, format, error) ||
+        (output && !name && !format_of_path(output, format, error)))
+        return false;
+    if (json && *format == formats)
+        return parse_format("json", format, error);
+    return !json || g_str_has_suffix((*format)->endings[0], ".json") ||
+           fail(error, EINVAL, "--json cannot go with the %s format", (*format)->name);
+}
+
+static bool choose_options(struct snapshot *snapshot, const char *kind, const char *by,
+                           GError **error)
+{
+    const struct format *format = snapshot->format;
+    int index = (int)format->default_kind;
+    if (!parse_choice("--kind", kind, kind_names, &index, error) ||
+        !parse_grouping(by, &snapshot->options.grouping, error))
+        return false;
+    snapshot->options.kind = index;
+    if (kind && !(format->kinds & KIND(index)))
+        return fail(error, EINVAL, "--kind %s cannot go with the %s format", kind, format->name);
+    return !by || format->groups ||
+           fail(error, EINVAL, "--by cannot go with the %s format, which keeps every thread apart",
+                format->name);
+}
+
+static bool finish(void *context, FILE *out, GError **error)
+{
+    const struct snapshot *snapshot = context;
+    return snapshot->format->exporter->finish(snapshot->export, snapshot->covered, out, error);
+}
+
+static bool write_snapshot(struct snapshot *snapshot, struct query *query, const char *output,
+                           GError **error)
+{
+    const struct format *format = snapshot->format;
+    snapshot->export = format->exporter->new (&snapshot->options, error);
+    if (!snapshot->export)
+        return false;
+    const struct query_consumer consumer = {
+        .add = format->exporter->add,
+        .is_empty = format->exporter->is_empty,
+        .context = snapshot->export,
+        .events = format->events,
+    };
+    bool done = query_views(query, &consumer, error);
+    snapshot->covered = query->covered;
+    done = done && output_file_write(output, finish, snapshot, error);
+    format->exporter->free(snapshot->export);
+    return done;
 }
 
 enum exit_code command_snapshot(char **argv, GError **error)
@@ -42,8 +131,8 @@ enum exit_code command_snapshot(char **argv, GError **error)
     const GOptionEntry entries[] = {
         OPTION_TEXT("output", 'o', &output, "Write this file, whole or not at all", "FILE"),
         OPTION_TEXT("by", 0, &by, "Add a root frame: thread, pid, unit, container or pod", "WHAT"),
-        OPTION_TEXT("kind", 0, &kind, "Which stacks: cpu", "KIND"),
-        OPTION_TEXT("format", 0, &format, "How to write them: folded", "FORMAT"),
+        OPTION_TEXT("kind", 0, &kind, "Which stacks: cpu, offcpu, wall or wakeup", "KIND"),
+        OPTION_TEXT("format", 0, &format, "How to write them: folded or json", "FORMAT"),
         {0},
     };
     g_autoptr(GOptionContext) context =
@@ -52,19 +141,13 @@ enum exit_code command_snapshot(char **argv, GError **error)
                     "  profctl snapshot --unit nginx --duration 10s -o nginx.folded\n"
                     "  profctl snapshot --since 03:10 --until 03:15 --by container\n");
     g_auto(query_t) query = {0};
-    enum grouping grouping = GROUP_NONE;
-    int choice = 0;
-    if (!query_parse(&query, context, argv, error) || !parse_grouping(by, &grouping, error) ||
-        !parse_choice("--kind", kind, (const char *[]){"cpu", NULL}, &choice, error) ||
-        !parse_choice("--format", format, (const char *[]){"folded", NULL}, &choice, error) ||
-        (output && !format && !check_ending(output, error)))
+    struct snapshot snapshot = {0};
+    if (!query_parse(&query, context, argv, error) ||
+        !choose_format(format, output, query.options.json, &snapshot.format, error) ||
+        !choose_options(&snapshot, kind, by, error) ||
+        (snapshot.format->binary && !output_file_refuse_terminal(output, error)))
         return EXIT_USAGE;
-    bool json = query.options.json || (output && !format && g_str_has_suffix(output, ".json"));
-
-    g_autoptr(profile_t) profile = folded_profile_new(grouping);
-    if (!output_file_check(output, error) || !query_profile(&query, profile, error) ||
-        !output_file_write(output, json ? write_json : write_folded,
-                           &(struct snapshot){&query, profile}, error))
-        return EXIT_FAILED;
-    return EXIT_DONE;
+    return output_file_check(output, error) && write_snapshot(&snapshot, &query, output, error)
+               ? EXIT_DONE
+               : EXIT_FAILED;
 }
