@@ -9,6 +9,7 @@
 
 #include <cmocka.h>
 
+#include "recording/event_log.h"
 #include "recording/wait_histogram.h"
 #include "transcript.h"
 
@@ -18,6 +19,7 @@ struct generator {
     struct rec_writer *writer;
     GPtrArray *lines;
     uint32_t thread, stack; /* the latest */
+    uint64_t event_ns;
 };
 
 static uint32_t below(struct generator *from, uint32_t limit)
@@ -57,10 +59,15 @@ static void add_thread(struct generator *from)
     struct rec_cgroup cgroup = {text_or_none(from), text_or_none(from), text_or_none(from),
                                 text_or_none(from), text_or_none(from), text_or_none(from),
                                 text_or_none(from)};
-    struct rec_thread thread = {number(from, 32),   number(from, 32),
-                                number(from, 32),   rec_writer_cgroup(from->writer, &cgroup),
-                                number(from, 64),   number(from, 64),
-                                text_or_none(from), text_or_none(from)};
+    struct rec_thread thread = {number(from, 32),
+                                number(from, 32),
+                                number(from, 32),
+                                rec_writer_cgroup(from->writer, &cgroup),
+                                number(from, 64),
+                                number(from, 64),
+                                text_or_none(from),
+                                text_or_none(from),
+                                (int32_t)signed_number(from, 31)};
     from->thread = rec_writer_thread(from->writer, &thread);
     assert_int_equal(rec_writer_cgroup(from->writer, &cgroup), thread.cgroup);
     assert_int_equal(rec_writer_thread(from->writer, &thread), from->thread);
@@ -85,6 +92,19 @@ static void add_stack(struct generator *from)
     transcribe_stack(from->lines, from->stack, &stack);
 }
 
+static uint64_t time_before(struct generator *from, uint64_t later_ns)
+{
+    uint64_t time_ns = number(from, 61);
+    return MIN(time_ns, later_ns);
+}
+
+static struct rec_holder holder(struct generator *from)
+{
+    enum rec_holder_kind kind = below(from, REC_HOLDER_KINDS);
+    return (struct rec_holder){kind, rec_holder_has_thread(kind) ? from->thread : 0,
+                               number(from, 62)};
+}
+
 static void add_thread_events(struct generator *from)
 {
     uint32_t thread = 1 + below(from, from->thread);
@@ -95,18 +115,35 @@ static void add_thread_events(struct generator *from)
         below(from, 2)};
     rec_writer_sample(from->writer, &sample);
     transcribe_event.sample(from->lines, &sample);
+    rec_writer_extra_sample(from->writer, &sample);
+    transcribe_event.extra_sample(from->lines, &sample);
 
+    struct rec_holder holders[] = {holder(from), holder(from)};
     struct rec_bucket buckets[] = {{below(from, WAIT_BUCKETS), number(from, 32)},
                                    {below(from, WAIT_BUCKETS), number(from, 32)}};
-    struct rec_activity activity = {
-        thread,           start_ns,         end_ns,           number(from, 62), number(from, 62),
-        number(from, 62), number(from, 62), number(from, 32), number(from, 32), number(from, 32),
-        number(from, 62), buckets,          below(from, 3)};
+    struct rec_activity activity = {thread,
+                                    start_ns,
+                                    end_ns,
+                                    number(from, 62),
+                                    number(from, 62),
+                                    number(from, 62),
+                                    number(from, 62),
+                                    number(from, 32),
+                                    number(from, 32),
+                                    number(from, 32),
+                                    number(from, 62),
+                                    buckets,
+                                    below(from, 3),
+                                    number(from, 62),
+                                    holders,
+                                    below(from, 3),
+                                    number(from, 32),
+                                    number(from, 32),
+                                    below(from, REC_EXITED + 1),
+                                    time_before(from, end_ns)};
     rec_writer_activity(from->writer, &activity);
     transcribe_event.activity(from->lines, &activity);
 
-    struct rec_holder holders[] = {{REC_HOLDER_THREAD, from->thread, number(from, 62)},
-                                   {1 + below(from, 3), 0, number(from, 62)}};
     struct rec_wait wait = {thread, number(from, 16), start_ns, end_ns, holders, below(from, 3)};
     rec_writer_wait(from->writer, &wait);
     transcribe_event.wait(from->lines, &wait);
@@ -114,6 +151,42 @@ static void add_thread_events(struct generator *from)
     struct rec_remark remark = {thread, text(from)};
     rec_writer_remark(from->writer, &remark);
     transcribe_event.remark(from->lines, &remark);
+}
+
+static void add_block(struct generator *from)
+{
+    uint64_t from_ns = number(from, 61);
+    struct rec_block block = {1 + below(from, from->thread),
+                              below(from, from->stack + 1),
+                              below(from, 2),
+                              below(from, 2),
+                              below(from, 2),
+                              time_before(from, from_ns),
+                              from_ns,
+                              from_ns + number(from, 61),
+                              number(from, 62),
+                              below(from, REC_WAKER_OUTSIDE + 1),
+                              from->thread,
+                              below(from, from->stack + 1),
+                              below(from, 2)};
+    rec_writer_block(from->writer, &block);
+    transcribe_event.block(from->lines, &block);
+}
+
+static void add_sched_event(struct generator *from)
+{
+    from->event_ns += number(from, 30) << EVENT_TIME_SHIFT;
+    struct rec_event event = {from->event_ns,
+                              number(from, 16),
+                              below(from, REC_EVENT_GAP + 1),
+                              from->thread,
+                              below(from, 2),
+                              below(from, REC_EXITED + 1),
+                              0};
+    if (event_has_target(event.kind))
+        event.target_cpu = number(from, 16);
+    rec_writer_event(from->writer, &event);
+    transcribe_event.event(from->lines, &event);
 }
 
 static void add_cpu_events(struct generator *from)
@@ -129,6 +202,14 @@ static void add_cpu_events(struct generator *from)
     struct rec_gap gap = {number(from, 16), start_ns, end_ns};
     rec_writer_gap(from->writer, &gap);
     transcribe_event.gap(from->lines, &gap);
+
+    struct rec_steal steal = {number(from, 16), start_ns, end_ns, number(from, 62)};
+    rec_writer_steal(from->writer, &steal);
+    transcribe_event.steal(from->lines, &steal);
+
+    struct rec_traced traced = {start_ns, end_ns};
+    rec_writer_traced(from->writer, &traced);
+    transcribe_event.traced(from->lines, &traced);
 }
 
 static uint64_t begin(struct generator *from, int fd)
@@ -139,7 +220,7 @@ static uint64_t begin(struct generator *from, int fd)
                                 number(from, 60),        signed_number(from, 62),
                                 signed_number(from, 62), 1 + below(from, 9999),
                                 below(from, 2),          &cpu,
-                                below(from, 2)};
+                                below(from, 2),          below(from, 2)};
     from->writer = rec_writer_new(fd, &header);
     transcribe_header(from->lines, &header);
     return header.start_ns;
@@ -160,7 +241,9 @@ struct random_recording *random_recording_new(uint32_t seed, unsigned steps_per_
             add_thread(&from);
             add_stack(&from);
             add_thread_events(&from);
+            add_block(&from);
             add_cpu_events(&from);
+            add_sched_event(&from);
         }
         for (int i = 0; i < HEALTH_COUNTER_COUNT; i++)
             made->flushes[flush].health.count[i] = number(&from, 64);

@@ -179,7 +179,7 @@ static void add_future_fields(uint32_t type, GString *payload, GString *out,
 {
     if (type != CHUNK_HEADER)
         chunk_append(out, 200, payload);
-    if (type == CHUNK_HEADER || type == CHUNK_MARK) {
+    if (type == CHUNK_HEADER || type == CHUNK_MARK || type == CHUNK_SCHED_EVENTS) {
         put_string(payload, "more");
         return;
     }
@@ -246,8 +246,16 @@ static void check_wait(void *recording, const struct rec_wait *wait)
 {
     assert_in_range(wait->end_ns, wait->start_ns, REC_NS_MAX);
     for (uint32_t i = 0; i < wait->holder_count; i++)
-        assert_in_range(wait->holders[i].thread, wait->holders[i].kind == REC_HOLDER_THREAD,
+        assert_in_range(wait->holders[i].thread, rec_holder_has_thread(wait->holders[i].kind),
                         recording_thread_count(recording));
+}
+
+static void check_block(void *recording, const struct rec_block *block)
+{
+    assert_in_range(block->from_ns, block->start_ns, block->end_ns);
+    assert_in_range(block->waker_thread, block->waker == REC_WAKER_THREAD,
+                    recording_thread_count(recording));
+    assert_in_range(MAX(block->stack, block->waker_stack), 0, recording_stack_count(recording));
 }
 
 TEST(forged_records_stay_in_range)
@@ -261,9 +269,10 @@ TEST(forged_records_stay_in_range)
         if (!recording)
             continue;
         g_ptr_array_unref(transcribe(recording));
-        recording_visit(recording,
-                        &(struct rec_visitor){.sample = check_sample, .wait = check_wait},
-                        recording);
+        recording_visit(
+            recording,
+            &(struct rec_visitor){.sample = check_sample, .wait = check_wait, .block = check_block},
+            recording);
         damaged += recording_damage(recording) != NULL;
     }
     assert_true(damaged > 500);

@@ -36,7 +36,7 @@ void transcribe_header(void *lines, const struct rec_header *header)
     add_text(line, header->kernel);
     add_text(line, header->architecture);
     ADD_NUMBERS(line, header->start_ns, header->realtime_offset_ns, header->boottime_offset_ns,
-                header->hz, header->sched);
+                header->hz, header->sched, header->offcpu);
     for (uint32_t i = 0; i < header->cpu_count; i++) {
         const struct rec_cpu *cpu = &header->cpus[i];
         ADD_NUMBERS(line, cpu->cpu, cpu->core, cpu->package, cpu->node);
@@ -62,7 +62,7 @@ void transcribe_thread(void *lines, uint32_t number, const struct rec_thread *th
 {
     GString *line = g_string_new("thread");
     ADD_NUMBERS(line, number, thread->pid, thread->tid, thread->parent_pid, thread->cgroup,
-                thread->process_start_ns, thread->start_ns);
+                thread->process_start_ns, thread->start_ns, thread->priority);
     add_text(line, thread->process_name);
     add_text(line, thread->name);
     end_line(lines, line);
@@ -96,12 +96,28 @@ void transcribe_stack(void *lines, uint32_t number, const struct rec_stack *stac
     end_line(lines, line);
 }
 
-static void transcribe_sample(void *lines, const struct rec_sample *sample)
+static void add_sample(void *lines, const char *title, const struct rec_sample *sample)
 {
-    GString *line = g_string_new("sample");
+    GString *line = g_string_new(title);
     ADD_NUMBERS(line, sample->time_ns, sample->weight_ns, sample->thread, sample->cpu,
                 sample->stack, sample->truncated);
     end_line(lines, line);
+}
+
+static void transcribe_sample(void *lines, const struct rec_sample *sample)
+{
+    add_sample(lines, "sample", sample);
+}
+
+static void transcribe_extra_sample(void *lines, const struct rec_sample *sample)
+{
+    add_sample(lines, "extra", sample);
+}
+
+static void add_holders(GString *line, const struct rec_holder *holders, uint32_t count)
+{
+    for (uint32_t i = 0; i < count; i++)
+        ADD_NUMBERS(line, holders[i].kind, holders[i].thread, holders[i].ns);
 }
 
 static void transcribe_activity(void *lines, const struct rec_activity *activity)
@@ -112,6 +128,9 @@ static void transcribe_activity(void *lines, const struct rec_activity *activity
                 activity->preemptions, activity->migrations, activity->longest_wait_ns);
     for (uint32_t i = 0; i < activity->bucket_count; i++)
         ADD_NUMBERS(line, activity->buckets[i].bucket, activity->buckets[i].count);
+    ADD_NUMBERS(line, activity->uninterruptible_ns, activity->quota_us, activity->quota_period_us,
+                activity->state, activity->state_since_ns);
+    add_holders(line, activity->holders, activity->holder_count);
     end_line(lines, line);
 }
 
@@ -119,8 +138,7 @@ static void transcribe_wait(void *lines, const struct rec_wait *wait)
 {
     GString *line = g_string_new("wait");
     ADD_NUMBERS(line, wait->thread, wait->cpu, wait->start_ns, wait->end_ns);
-    for (uint32_t i = 0; i < wait->holder_count; i++)
-        ADD_NUMBERS(line, wait->holders[i].kind, wait->holders[i].thread, wait->holders[i].ns);
+    add_holders(line, wait->holders, wait->holder_count);
     end_line(lines, line);
 }
 
@@ -147,6 +165,37 @@ static void transcribe_remark(void *lines, const struct rec_remark *remark)
     end_line(lines, line);
 }
 
+static void transcribe_block(void *lines, const struct rec_block *block)
+{
+    GString *line = g_string_new("block");
+    ADD_NUMBERS(line, block->thread, block->stack, block->truncated, block->uninterruptible,
+                block->ongoing, block->start_ns, block->from_ns, block->end_ns, block->weight_ns,
+                block->waker, block->waker_thread, block->waker_stack, block->waker_truncated);
+    end_line(lines, line);
+}
+
+static void transcribe_steal(void *lines, const struct rec_steal *steal)
+{
+    GString *line = g_string_new("steal");
+    ADD_NUMBERS(line, steal->cpu, steal->start_ns, steal->end_ns, steal->ns);
+    end_line(lines, line);
+}
+
+static void transcribe_traced(void *lines, const struct rec_traced *traced)
+{
+    GString *line = g_string_new("traced");
+    ADD_NUMBERS(line, traced->start_ns, traced->end_ns);
+    end_line(lines, line);
+}
+
+static void transcribe_sched_event(void *lines, const struct rec_event *event)
+{
+    GString *line = g_string_new("event");
+    ADD_NUMBERS(line, event->time_ns, event->cpu, event->kind, event->thread, event->outside,
+                event->left_in, event->target_cpu);
+    end_line(lines, line);
+}
+
 const struct rec_visitor transcribe_event = {
     .sample = transcribe_sample,
     .activity = transcribe_activity,
@@ -154,6 +203,11 @@ const struct rec_visitor transcribe_event = {
     .cpu_activity = transcribe_cpu_activity,
     .gap = transcribe_gap,
     .remark = transcribe_remark,
+    .block = transcribe_block,
+    .steal = transcribe_steal,
+    .extra_sample = transcribe_extra_sample,
+    .traced = transcribe_traced,
+    .event = transcribe_sched_event,
 };
 
 GPtrArray *transcribe(struct recording *recording)
