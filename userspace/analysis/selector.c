@@ -258,7 +258,8 @@ void selector_narrow(struct selector *selector, struct view *view)
     for (uint32_t number = 1; number <= count; number++) {
         const struct rec_thread *thread = recording_thread(view->recording, number);
         const struct rec_cgroup *cgroup = recording_cgroup(view->recording, thread->cgroup);
-        selector->selected[number] = matches_ids(selector, TASK_PROCESS, boot, thread) &&
+        selector->selected[number] = !thread->bystander &&
+                                     matches_ids(selector, TASK_PROCESS, boot, thread) &&
                                      matches_ids(selector, TASK_THREAD, boot, thread) &&
                                      matches_containers(selector->containers, cgroup) &&
                                      matches_names(selector->selection, thread, cgroup);

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "base/array.h"
+
 void range_extend(struct range *hull, struct range more)
 {
     if (!hull->since_ns && !hull->until_ns)
@@ -33,6 +35,48 @@ struct range view_covered(const struct view *view)
     end_ns = MIN(end_ns, view->until_ns);
     return (struct range){view_wall_clock(view, start_ns),
                           view_wall_clock(view, MAX(start_ns, end_ns))};
+}
+
+GArray *view_flushes(const struct view *view)
+{
+    GArray *flushes = recording_flushes(view->recording);
+    unsigned kept = 0;
+    array_each (struct rec_flush, flush, flushes) {
+        if (!view_overlaps(view, flush->since_ns, flush->until_ns))
+            continue;
+        flush->since_ns = MAX(flush->since_ns, view->since_ns);
+        flush->until_ns = MIN(flush->until_ns, view->until_ns);
+        g_array_index(flushes, struct rec_flush, kept++) = *flush;
+    }
+    return g_array_set_size(flushes, kept);
+}
+
+struct tracing {
+    const struct view *view;
+    GArray *spans;
+};
+
+static void add_traced(void *context, const struct rec_traced *traced)
+{
+    const struct tracing *tracing = context;
+    GArray *spans = tracing->spans;
+    struct rec_traced span = {MAX(traced->start_ns, tracing->view->since_ns),
+                              MIN(traced->end_ns, tracing->view->until_ns)};
+    if (span.start_ns >= span.end_ns)
+        return;
+    struct rec_traced *last =
+        spans->len ? &g_array_index(spans, struct rec_traced, spans->len - 1) : NULL;
+    if (last && last->end_ns >= span.start_ns)
+        last->end_ns = MAX(last->end_ns, span.end_ns);
+    else
+        g_array_append_val(spans, span);
+}
+
+GArray *view_traced(const struct view *view)
+{
+    struct tracing tracing = {view, array_of(struct rec_traced)};
+    recording_visit(view->recording, &(struct rec_visitor){.traced = add_traced}, &tracing);
+    return tracing.spans;
 }
 
 static uint64_t share_before(uint64_t time_ns, uint64_t start_ns, uint64_t end_ns, uint64_t amount)

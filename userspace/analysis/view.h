@@ -20,6 +20,7 @@ void range_extend(struct range *hull, struct range more);
 struct view {
     struct recording *recording;
     uint64_t since_ns, until_ns; /* on the recording's clock */
+    bool cut_short;              /* another view goes on at until_ns, with the same records */
     const bool *selected;        /* by thread number; NULL selects all */
 };
 
@@ -41,6 +42,13 @@ static inline bool view_overlaps(const struct view *view, uint64_t start_ns, uin
     return start_ns < view->until_ns && (end_ns > view->since_ns || start_ns >= view->since_ns);
 }
 
+/* A wait is reported whole, and by one view only. */
+static inline bool view_has_wait(const struct view *view, const struct rec_wait *wait)
+{
+    return view_overlaps(view, wait->start_ns, wait->end_ns) &&
+           (!view->cut_short || wait->end_ns <= view->until_ns);
+}
+
 static inline int64_t view_wall_clock(const struct view *view, uint64_t time_ns)
 {
     return (int64_t)(time_ns + (uint64_t)recording_header(view->recording)->realtime_offset_ns);
@@ -48,6 +56,11 @@ static inline int64_t view_wall_clock(const struct view *view, uint64_t time_ns)
 
 /* What the recording has of the view's range. It has nothing unless since_ns < until_ns. */
 struct range view_covered(const struct view *view);
+
+/* The view's flushes, cut to its range (struct rec_flush). The caller frees it. */
+GArray *view_flushes(const struct view *view);
+/* The times of which it has every scheduler event, in order (struct rec_traced). Likewise. */
+GArray *view_traced(const struct view *view);
 
 /* The view's share of an amount spread evenly over a span. Adjacent views' shares add up. */
 uint64_t view_prorate(const struct view *view, uint64_t start_ns, uint64_t end_ns, uint64_t amount);

@@ -42,6 +42,8 @@ enum {
     /* In the header's. */
     HEADER_SCHED = 1,
     HEADER_OFFCPU = 2,
+    HEADER_PARTIAL = 4,
+    THREAD_BYSTANDER = 1, /* in a thread's */
     FORMAT_VERSION = 1,
     PREAMBLE_BYTES = 32,
     CHUNK_HEADER_BYTES = 20,

@@ -53,6 +53,7 @@ static void decode_thread(struct definitions *known, struct cursor *in, union de
     out->thread.process_name = get_string(in, known->strings);
     out->thread.name = get_string(in, known->strings);
     out->thread.priority = (int32_t)get_signed(in);
+    out->thread.bystander = has_more(in) && get_number(in) & THREAD_BYSTANDER;
 }
 
 static void decode_module(struct definitions *known, struct cursor *in, union definition *out)

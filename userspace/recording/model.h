@@ -36,7 +36,8 @@ struct rec_header {
     bool sched;  /* whether the scheduler was traced */
     const struct rec_cpu *cpus;
     uint32_t cpu_count;
-    bool offcpu; /* whether blocked stacks were taken */
+    bool offcpu;  /* whether blocked stacks were taken */
+    bool partial; /* it is a copy of some threads only */
 };
 
 struct rec_cgroup {
@@ -53,6 +54,7 @@ struct rec_thread {
     uint64_t process_start_ns, start_ns;
     const char *process_name, *name;
     int32_t priority; /* the kernel's: 120 at nice 0, and below 100 for real time */
+    bool bystander;   /* a partial recording has it only for what it did to the others */
 };
 
 enum rec_code {

@@ -68,6 +68,7 @@ static bool decode_header(struct recording *recording, struct cursor in)
     uint64_t flags = get_number(&in);
     header->sched = flags & HEADER_SCHED;
     header->offcpu = flags & HEADER_OFFCPU;
+    header->partial = flags & HEADER_PARTIAL;
     header->cpu_count = get_count(&in, REC_CPUS_MAX);
     header->cpus = recording->cpus = g_new(struct rec_cpu, header->cpu_count);
     for (uint32_t i = 0; i < header->cpu_count; i++) {
@@ -102,13 +103,14 @@ static bool read_header(struct recording *recording, uint64_t size, GError **err
     return true;
 }
 
-/* Extends the whole part to this chunk, if it is an intact mark. */
-static bool take_mark(struct recording *recording, const struct chunk *chunk)
+/* Its health is what was counted since the recording's start. */
+static bool read_mark(struct recording *recording, const struct chunk *chunk, uint64_t earliest_ns,
+                      struct rec_flush *mark)
 {
     if (chunk->type != CHUNK_MARK)
         return false;
     struct cursor in = load(recording, chunk);
-    uint64_t since_ns = within(&in, get_ns(&in), recording->end_ns, REC_NS_MAX);
+    uint64_t since_ns = within(&in, get_ns(&in), earliest_ns, REC_NS_MAX);
     uint64_t until_ns = within(&in, get_ns(&in), since_ns, REC_NS_MAX);
     struct health health = {0};
     for (uint32_t i = 0; i < recording->counter_count; i++) {
@@ -116,11 +118,19 @@ static bool take_mark(struct recording *recording, const struct chunk *chunk)
         if (recording->counters[i] < HEALTH_COUNTER_COUNT)
             health.count[recording->counters[i]] = count;
     }
-    if (in.bad)
+    *mark = (struct rec_flush){since_ns, until_ns, health};
+    return !in.bad;
+}
+
+/* Extends the whole part to this chunk, if it is an intact mark. */
+static bool take_mark(struct recording *recording, const struct chunk *chunk)
+{
+    struct rec_flush mark;
+    if (!read_mark(recording, chunk, recording->end_ns, &mark))
         return false;
     recording->whole = (struct seal){.length = chunk->end, .last_mark = chunk->offset};
-    recording->end_ns = until_ns;
-    recording->health = health;
+    recording->end_ns = mark.until_ns;
+    recording->health = mark.health;
     return true;
 }
 
@@ -262,6 +272,26 @@ void recording_visit(struct recording *recording, const struct rec_visitor *visi
                           context))
             note_corrupt(recording, chunk->offset);
     }
+}
+
+GArray *recording_flushes(struct recording *recording)
+{
+    if (!recording->chunks)
+        list_chunks(recording);
+    GArray *flushes = g_array_new(false, false, sizeof(struct rec_flush));
+    struct rec_flush before = {.until_ns = recording->header.start_ns}, mark;
+    for (unsigned i = 0; i < recording->chunks->len; i++) {
+        if (!read_mark(recording, &g_array_index(recording->chunks, struct chunk, i),
+                       before.until_ns, &mark))
+            continue;
+        struct rec_flush flush = mark;
+        for (int counter = 0; counter < HEALTH_COUNTER_COUNT; counter++)
+            flush.health.count[counter] -=
+                MIN(before.health.count[counter], mark.health.count[counter]);
+        g_array_append_val(flushes, flush);
+        before = mark;
+    }
+    return flushes;
 }
 
 const struct rec_header *recording_header(const struct recording *recording)

@@ -50,6 +50,14 @@ struct rec_visitor {
 /* Loads all definitions (stacks only if samples or blocks are wanted), then visits the rest. */
 void recording_visit(struct recording *recording, const struct rec_visitor *visitor, void *context);
 
+struct rec_flush {
+    uint64_t since_ns, until_ns;
+    struct health health; /* counted in this time alone */
+};
+
+/* The times that the recording covers, in order (struct rec_flush). The caller frees it. */
+GArray *recording_flushes(struct recording *recording);
+
 /*
  * The definitions, during and after a visit; a pointer is valid until recording_free(). Every
  * number that the reader hands out is in range, and a stack's caller has a lower number than the

@@ -47,7 +47,8 @@ static GString *encode_header(const struct rec_header *header)
     put_signed(out, header->realtime_offset_ns);
     put_signed(out, header->boottime_offset_ns);
     put_number(out, header->hz);
-    put_number(out, (header->sched ? HEADER_SCHED : 0) | (header->offcpu ? HEADER_OFFCPU : 0));
+    put_number(out, (header->sched ? HEADER_SCHED : 0) | (header->offcpu ? HEADER_OFFCPU : 0) |
+                        (header->partial ? HEADER_PARTIAL : 0));
     put_number(out, header->cpu_count);
     for (uint32_t i = 0; i < header->cpu_count; i++) {
         put_number(out, header->cpus[i].cpu);
@@ -157,6 +158,8 @@ uint32_t rec_writer_thread(struct rec_writer *writer, const struct rec_thread *t
     put_string(out, thread->process_name);
     put_string(out, thread->name);
     put_signed(out, (int64_t)thread->priority);
+    if (thread->bystander)
+        put_number(out, THREAD_BYSTANDER);
     return end_definition(writer, CHUNK_THREADS);
 }
 
@@ -445,6 +448,11 @@ static void append_mark(struct rec_writer *writer, GString *out, uint64_t until_
     for (int i = 0; i < HEALTH_COUNTER_COUNT; i++)
         put_number(mark, health->count[i]);
     chunk_append(out, CHUNK_MARK, mark);
+}
+
+void rec_writer_skip(struct rec_writer *writer, uint64_t until_ns)
+{
+    writer->flushed_ns = MAX(writer->flushed_ns, until_ns);
 }
 
 bool rec_writer_flush(struct rec_writer *writer, uint64_t until_ns, const struct health *health,

@@ -40,5 +40,8 @@ void rec_writer_event(struct rec_writer *writer, const struct rec_event *event);
 bool rec_writer_flush(struct rec_writer *writer, uint64_t until_ns, const struct health *health,
                       GError **error);
 
+/* The recording has nothing from its last mark up to this time. */
+void rec_writer_skip(struct rec_writer *writer, uint64_t until_ns);
+
 /* What the writer's tables and buffers take. */
 uint64_t rec_writer_memory_bytes(const struct rec_writer *writer);
