@@ -91,12 +91,13 @@ static uint32_t add_location(struct namer *namer, const struct rec_location *loc
 static uint32_t add_function(struct namer *namer, enum rec_code code, const char *path,
                              const char *function)
 {
-    return add_location(namer, &(struct rec_location){
-                                   .module = rec_writer_module(
-                                       namer->writer, &(struct rec_module){code, path, NULL}),
-                                   .frames = &(struct source_frame){.function = function},
-                                   .frame_count = function != NULL,
-                               });
+    return add_location(
+        namer, &(struct rec_location){
+                   .module = rec_writer_module(namer->writer,
+                                               &(struct rec_module){.code = code, .path = path}),
+                   .frames = &(struct source_frame){.function = function},
+                   .frame_count = function != NULL,
+               });
 }
 
 struct file_request {
@@ -121,8 +122,11 @@ static void name_in_file(struct namer *namer, uint32_t number, const uint64_t *o
                          size_t count)
 {
     struct code_file *file = code_files_find(namer->files, number);
-    struct rec_module module = {REC_NATIVE, file ? file->path : NULL,
-                                file && file->elf ? elf_file_build_id(file->elf) : NULL};
+    struct rec_module module = {.code = REC_NATIVE, .path = file ? file->path : NULL};
+    if (file && file->elf) {
+        module.build_id = elf_file_build_id(file->elf);
+        module.has_shift = elf_file_shift(file->elf, &module.shift);
+    }
     struct file_request request = {namer, number, rec_writer_module(namer->writer, &module),
                                    offsets, 0};
     g_autoptr(GError) error = NULL;

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "profctl/command.h"
+#include "symbols/elf_reader.h"
 #include "version.h"
 
 static const struct command {
@@ -87,6 +88,7 @@ static enum exit_code dispatch(int argc, char **argv)
 
 int main(int argc, char **argv)
 {
+    elf_reader_serve_if_child(argc, argv);
     setlocale(LC_CTYPE, "C.UTF-8"); /* GLib's help is in UTF-8, like all other output */
     enum exit_code code = dispatch(argc, argv);
     if (fflush(stdout) != 0 || ferror(stdout)) {

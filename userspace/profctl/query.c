@@ -120,9 +120,12 @@ static void consume(void *context, struct view *view)
 {
     struct run *run = context;
     selector_narrow(run->selector, view);
+    if (run->query->debug)
+        debug_dir_name(run->query->debug, view->recording);
     if (run->consumer) {
         run->consumer->add(run->consumer->context, view);
-        coverage_say_remarks(&run->coverage, view);
+        if (!run->query->quiet)
+            coverage_say_remarks(&run->coverage, view);
     } else {
         sched_report_add(run->sched, view);
     }
@@ -132,6 +135,9 @@ static void consume(void *context, struct view *view)
 static bool execute(struct run *run, GError **error)
 {
     struct query *query = run->query;
+    if (query->debug_paths && !query->debug &&
+        !(query->debug = debug_dir_new(query->debug_paths, error)))
+        return false;
     run->selector = selector_new(&query->selection);
     run->source = query->from ? source_new_files(query->from, error)
                               : source_new_daemon(query->options.socket);
@@ -147,6 +153,10 @@ static bool execute(struct run *run, GError **error)
         return false;
 
     query->covered = run->coverage.hull;
+    query->covered_ns = run->coverage.covered_ns;
+    if (query->quiet)
+        return true;
+    debug_dir_say(query->debug);
     if (run->coverage.views)
         coverage_say(&run->coverage, run->consumer);
     else
@@ -171,7 +181,7 @@ bool query_views(struct query *query, const struct query_consumer *consumer, GEr
     g_auto(run_t) run = {.query = query, .consumer = consumer};
     if (!execute(&run, error))
         return false;
-    if (consumer->is_empty(consumer->context))
+    if (!query->quiet && consumer->is_empty(consumer->context))
         say_nothing_found(&run, "samples", "; 'profctl sched' shows whether it ran at all");
     return true;
 }

@@ -4,15 +4,19 @@
 #include "analysis/sched_report.h"
 #include "analysis/selector.h"
 #include "profctl/command.h"
+#include "profctl/debug_dir.h"
 
 /* All zeros before query_parse(). */
 typedef struct query {
     struct common_options options;
-    char **from;
+    char **from, **debug_paths;
+    struct debug_dir *debug; /* of debug_paths, once the query has run */
+    bool quiet;              /* says nothing of what it covered */
     struct selection selection;
     struct range range;
     uint64_t duration_ns; /* if set, the range starts when the query runs */
     struct range covered; /* after it has run */
+    uint64_t covered_ns;  /* of that, without the gaps */
 } query_t;
 
 void query_clear(struct query *query);
@@ -20,6 +24,11 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(query_t, query_clear)
 
 /* Parses the command's own options too. A failure is wrong usage. */
 bool query_parse(struct query *query, GOptionContext *context, char **argv, GError **error);
+
+/* For commands with further options of these kinds. */
+bool parse_ids(const char *option, char **lists, GArray **ids, GError **error);
+bool parse_moment(const char *option, const char *text, int64_t now_ns, int64_t latest_ns,
+                  int64_t *ns, GError **error);
 
 /* Something that is made from the stacks of the selected views. */
 struct query_consumer {

@@ -17,6 +17,8 @@ void query_clear(struct query *query)
     struct selection *selection = &query->selection;
     common_options_clear(&query->options);
     g_strfreev(query->from);
+    debug_dir_free(query->debug);
+    g_strfreev(query->debug_paths);
     g_clear_pointer(&selection->pids, g_array_unref);
     g_clear_pointer(&selection->tids, g_array_unref);
     g_strfreev(selection->comms);
@@ -26,7 +28,7 @@ void query_clear(struct query *query)
     g_strfreev(selection->pods);
 }
 
-static bool parse_ids(const char *option, char **lists, GArray **ids, GError **error)
+bool parse_ids(const char *option, char **lists, GArray **ids, GError **error)
 {
     *ids = g_array_new(false, false, sizeof(uint32_t));
     for (; lists && *lists; lists++) {
@@ -80,8 +82,8 @@ static bool parse_who(struct selection *selection, char **pids, char **tids, GEr
     return true;
 }
 
-static bool parse_moment(const char *option, const char *text, int64_t now_ns, int64_t latest_ns,
-                         int64_t *ns, GError **error)
+bool parse_moment(const char *option, const char *text, int64_t now_ns, int64_t latest_ns,
+                  int64_t *ns, GError **error)
 {
     if (!parse_time(text, now_ns, latest_ns, ns))
         return fail(error, EINVAL,
@@ -151,6 +153,8 @@ bool query_parse(struct query *query, GOptionContext *context, char **argv, GErr
         OPTION_TEXT("duration", 'd', &duration, "From now on, for 10s, say; Ctrl-C ends it early",
                     "DURATION"),
         OPTION_LIST("from", 0, &query->from, "Read these recordings, and not profd's", "FILE|DIR"),
+        OPTION_LIST("debug-dir", 0, &query->debug_paths,
+                    "Name stripped code from the debug files here", "DIR"),
         {0},
     };
     g_option_context_add_main_entries(context, entries, NULL);

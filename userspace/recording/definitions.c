@@ -62,6 +62,8 @@ static void decode_module(struct definitions *known, struct cursor *in, union de
     out->module.code = code <= REC_INTERPRETED ? (enum rec_code)code : REC_NATIVE;
     out->module.path = get_string(in, known->strings);
     out->module.build_id = get_string(in, known->strings);
+    out->module.has_shift = has_more(in) && get_number(in);
+    out->module.shift = has_more(in) ? get_signed(in) : 0;
 }
 
 static struct source_frame *allocate_frames(struct definitions *known, uint32_t count)

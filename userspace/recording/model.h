@@ -68,6 +68,9 @@ struct rec_module {
     enum rec_code code;
     const char *path;
     const char *build_id; /* hexadecimal */
+    /* Add this to an offset for the address that the file's symbols go by. */
+    bool has_shift;
+    uint64_t shift;
 };
 
 struct rec_location {

@@ -358,3 +358,12 @@ const struct rec_stack *recording_stack(const struct recording *recording, uint3
 {
     return &g_array_index(table_of(recording, CHUNK_STACKS), struct rec_stack, number);
 }
+
+void recording_rename(struct recording *recording, uint32_t location, uint64_t function_offset,
+                      const struct source_frame *frames, uint32_t frame_count)
+{
+    struct rec_location *renamed =
+        &g_array_index(table_of(recording, CHUNK_LOCATIONS), struct rec_location, location);
+    *renamed = (struct rec_location){renamed->module, renamed->offset, function_offset, frames,
+                                     frame_count};
+}

@@ -71,3 +71,7 @@ const struct rec_thread *recording_thread(const struct recording *recording, uin
 const struct rec_module *recording_module(const struct recording *recording, uint32_t number);
 const struct rec_location *recording_location(const struct recording *recording, uint32_t number);
 const struct rec_stack *recording_stack(const struct recording *recording, uint32_t number);
+
+/* Gives a location other names. They are borrowed until recording_free(). */
+void recording_rename(struct recording *recording, uint32_t location, uint64_t function_offset,
+                      const struct source_frame *frames, uint32_t frame_count);

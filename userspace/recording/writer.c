@@ -169,6 +169,10 @@ uint32_t rec_writer_module(struct rec_writer *writer, const struct rec_module *m
     put_number(out, module->code);
     put_string(out, module->path);
     put_string(out, module->build_id);
+    if (module->has_shift) {
+        put_number(out, 1);
+        put_signed(out, module->shift);
+    }
     return end_definition(writer, CHUNK_MODULES);
 }
 

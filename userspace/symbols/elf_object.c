@@ -37,11 +37,13 @@ struct elf_object {
     int64_t dropped_ns;
 };
 
-struct elf_object *elf_object_new(int fd, uint64_t memory_bytes)
+struct elf_object *elf_object_new(int fd, uint64_t memory_bytes, bool by_address)
 {
     struct mapped_elf *image = mapped_elf_new(fd, memory_bytes);
     if (!image)
         return NULL;
+    if (by_address)
+        mapped_elf_use_addresses(image);
     struct elf_object *object = g_new0(struct elf_object, 1);
     object->image = image;
     object->memory_bytes = memory_bytes;

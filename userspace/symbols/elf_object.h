@@ -6,7 +6,7 @@
 struct elf_object;
 
 /* Descriptors are not needed after a call. NULL if it is no ELF file. */
-struct elf_object *elf_object_new(int fd, uint64_t memory_bytes);
+struct elf_object *elf_object_new(int fd, uint64_t memory_bytes, bool by_address);
 void elf_object_free(struct elf_object *object);
 
 const struct elf_description *elf_object_description(const struct elf_object *object);

@@ -33,7 +33,8 @@ struct elf_request {
     uint32_t count;
     uint16_t operation;
     uint8_t skip_dwarf;
-    uint8_t skip_checksum; /* of a debug file that passed it before */
+    uint8_t skip_checksum : 1; /* of a debug file that passed it before */
+    uint8_t by_address : 1;    /* of ELF_OPEN: addresses take the place of offsets */
     uint64_t offsets[ELF_MAX_OFFSETS];
 };
 
@@ -76,6 +77,8 @@ struct elf_description {
     struct elf_build_id build_id;
     struct elf_build_id alt_build_id;
     uint8_t has_dwarf;
+    uint8_t has_shift; /* all its code lies at one distance from its offset: */
+    uint64_t shift;    /* the address minus the offset */
     char debug_link[NAME_MAX + 1];
     char alt_link[ELF_MAX_TEXT];
 };

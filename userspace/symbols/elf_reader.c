@@ -40,7 +40,8 @@ struct elf_file {
     struct part parts[PARTS];
     char *path;
     char *build_id;
-    bool uses_dwarf;
+    bool uses_dwarf, by_address, has_shift;
+    uint64_t shift;
     uint64_t sent_to; /* one more than the reader's restarts, while its child has the file */
     char *remark;
     GError *failure;
@@ -126,6 +127,7 @@ static enum result ask(struct elf_file *file, enum elf_operation operation, size
     reader->request.file = file->id;
     reader->request.operation = operation;
     reader->request.count = count;
+    reader->request.by_address = file->by_address;
     reader->request.skip_dwarf = !file->uses_dwarf;
     enum elf_outcome outcome =
         elf_child_ask(reader->child, &reader->request, fd, reader->time_limit_ms, &reader->reply);
@@ -302,21 +304,42 @@ static void find_debug_files(struct elf_file *file, int root_fd)
     g_free(offer.path);
 }
 
-struct elf_file *elf_file_open(struct elf_reader *reader, int fd, int root_fd, const char *path,
-                               GError **error)
+static struct elf_file *open_file(struct elf_reader *reader, int fd, int root_fd, const char *path,
+                                  bool by_address, GError **error)
 {
     struct elf_file *file = g_new(struct elf_file, 1);
     *file = (struct elf_file){.reader = reader,
                               .id = ++reader->last_id,
                               .parts = {{.fd = fd}, {.fd = -1}, {.fd = -1}},
-                              .path = g_strdup(path)};
+                              .path = g_strdup(path),
+                              .by_address = by_address};
     if (!run(file, NULL, NULL, error)) {
         elf_file_close(file);
         return NULL;
     }
     file->build_id = build_id_text(&reader->description.build_id);
+    file->has_shift = reader->description.has_shift;
+    file->shift = reader->description.shift;
     find_debug_files(file, root_fd);
     return file;
+}
+
+struct elf_file *elf_file_open(struct elf_reader *reader, int fd, int root_fd, const char *path,
+                               GError **error)
+{
+    return open_file(reader, fd, root_fd, path, false, error);
+}
+
+struct elf_file *elf_file_open_by_address(struct elf_reader *reader, int fd, int root_fd,
+                                          const char *path, GError **error)
+{
+    return open_file(reader, fd, root_fd, path, true, error);
+}
+
+bool elf_file_shift(const struct elf_file *file, uint64_t *shift)
+{
+    *shift = file->shift;
+    return file->has_shift;
 }
 
 void elf_file_close(struct elf_file *file)

@@ -39,11 +39,17 @@ struct elf_reader_usage elf_reader_usage(const struct elf_reader *reader);
  */
 struct elf_file *elf_file_open(struct elf_reader *reader, int fd, int root_fd, const char *path,
                                GError **error);
+/* The same, but its code goes by address and not by offset, so that it can be a debug file alone.
+ */
+struct elf_file *elf_file_open_by_address(struct elf_reader *reader, int fd, int root_fd,
+                                          const char *path, GError **error);
 /* Afterwards neither process holds the file. */
 void elf_file_close(struct elf_file *file);
 
 /* In hexadecimal; empty if the file has none. */
 const char *elf_file_build_id(const struct elf_file *file);
+/* What to add to an offset for its address. False if that differs between parts of the code. */
+bool elf_file_shift(const struct elf_file *file, uint64_t *shift);
 
 /*
  * One line on what the file's names lack and why, or NULL. It can change with any call on the file,

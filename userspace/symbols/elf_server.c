@@ -75,7 +75,8 @@ static void describe(struct server *server, const struct elf_description *descri
 
 static void answer_open(struct server *server, int fd)
 {
-    struct elf_object *object = elf_object_new(fd, server->memory_bytes);
+    struct elf_object *object =
+        elf_object_new(fd, server->memory_bytes, server->request.by_address);
     if (object)
         elf_cache_add(server->cache, server->request.file, object);
     describe(server, object ? elf_object_description(object) : NULL);

@@ -36,15 +36,16 @@ const char *elf_string(const Elf_Data *strings, uint64_t offset)
     return *text && memchr(text, 0, strings->d_size - offset) ? text : NULL;
 }
 
-static void read_segments(struct mapped_elf *image)
+static void read_segments(struct mapped_elf *image, bool by_address)
 {
-    GArray *segments = image->segments = g_array_new(FALSE, FALSE, sizeof(struct code_segment));
+    GArray *segments = g_array_set_size(image->segments, 0);
     GElf_Phdr header;
     for (int i = 0; elf_image_next_segment(image->elf, PT_LOAD, &i, &header);) {
-        uint64_t size = elf_image_segment(image->elf, &header).size;
+        uint64_t size = by_address ? header.p_memsz : elf_image_segment(image->elf, &header).size;
         if (!(header.p_flags & PF_X) || !size || segments->len == MAX_SEGMENTS)
             continue;
-        struct code_segment segment = {header.p_offset, header.p_vaddr, size};
+        struct code_segment segment = {by_address ? header.p_vaddr : header.p_offset,
+                                       header.p_vaddr, size};
         g_array_append_val(segments, segment);
     }
     g_array_sort(segments, compare_addresses);
@@ -52,6 +53,23 @@ static void read_segments(struct mapped_elf *image)
         struct code_segment *pair = &g_array_index(segments, struct code_segment, i - 1);
         pair[0].size = MIN(pair[0].size, pair[1].offset - pair[0].offset);
     }
+}
+
+static void describe_shift(struct mapped_elf *image)
+{
+    for (guint i = 0; i < image->segments->len; i++) {
+        const struct code_segment *code = &g_array_index(image->segments, struct code_segment, i);
+        uint64_t shift = code->address - code->offset;
+        image->description.has_shift = !i || shift == image->description.shift;
+        if (!image->description.has_shift)
+            return;
+        image->description.shift = shift;
+    }
+}
+
+void mapped_elf_use_addresses(struct mapped_elf *image)
+{
+    read_segments(image, true);
 }
 
 static void set_build_id(struct elf_build_id *id, const void *bytes, ssize_t size)
@@ -157,7 +175,9 @@ struct mapped_elf *mapped_elf_new(int fd, uint64_t max_inflated_bytes)
     struct mapped_elf *image = g_new0(struct mapped_elf, 1);
     image->bytes = (const uint8_t *)elf_rawfile(elf, &image->size);
     image->elf = g_steal_pointer(&elf);
-    read_segments(image);
+    image->segments = g_array_new(FALSE, FALSE, sizeof(struct code_segment));
+    read_segments(image, false);
+    describe_shift(image);
     read_links(image);
     expose_search_table(image);
     survey_dwarf(image, max_inflated_bytes);

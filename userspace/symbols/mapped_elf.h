@@ -25,6 +25,9 @@ struct mapped_elf *mapped_elf_new(int fd, uint64_t max_inflated_bytes);
 void mapped_elf_free(struct mapped_elf *image);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Elf, elf_end)
 
+/* Makes each offset of code equal to its address. A separate debug file has lost the real ones. */
+void mapped_elf_use_addresses(struct mapped_elf *image);
+
 /* Takes the file's pages out of resident memory. Pointers into them stay valid. Accepts NULL. */
 void mapped_elf_drop_pages(const struct mapped_elf *image);
 
