@@ -19,11 +19,19 @@ static bool traced_scheduler(const struct rec_header *header)
     return header->sched;
 }
 
+static bool took_blocked_stacks(const struct rec_header *header)
+{
+    return header->offcpu;
+}
+
 const struct file_kind file_kinds[] = {
     [FILE_META] = {.suffix = ".meta.json"},
     [FILE_RECORDING] = {.suffix = ".rec"},
     {.suffix = ".cpu.folded", .export = export_window_cpu_folded},
     {.suffix = ".sched.json", .export = export_window_sched_json, .applies = traced_scheduler},
+    {.suffix = ".offcpu.folded",
+     .export = export_window_offcpu_folded,
+     .applies = took_blocked_stacks},
     {0},
 };
 

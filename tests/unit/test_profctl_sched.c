@@ -56,7 +56,8 @@ static void json_has_threads_cpus_and_worst_waits(void **state G_GNUC_UNUSED)
     assert_string_equal(
         json_line(json_at(report, "/threads")),
         "[{\"pid\":7,\"tid\":7,\"comm\":\"victim\",\"cgroup\":\"/api\",\"unit\":null,"
-        "\"container\":null,\"run_ns\":400000000,\"wait_ns\":300000000,\"blocked_ns\":200000000,"
+        "\"container\":null,\"run_ns\":400000000,\"wait_ns\":300000000,\"throttled_ns\":0,"
+        "\"blocked_ns\":200000000,\"uninterruptible_ns\":0,"
         "\"unknown_ns\":100000000,\"switches\":100,\"preemptions\":40,\"migrations\":4,"
         "\"waits\":100,\"wait_p50_ns\":1015808,\"wait_p90_ns\":1015808,\"wait_p99_ns\":1015808,"
         "\"wait_max_ns\":200000000}]");
@@ -91,8 +92,9 @@ static void tables_name_the_culprit(void **state G_GNUC_UNUSED)
 {
     record_contention("victim");
     g_auto(outcome_t) outcome = scene_run("profctl sched --from a.rec -n 1 | tr -s ' '");
-    assert_contains(outcome.out, " 7 7 victim 400 ms 300 ms 200 ms 100 ms 100 40 4 1.02 ms 1.02 ms "
-                                 "1.02 ms 200 ms\nand 1 more");
+    assert_contains(outcome.out,
+                    " 7 7 victim 400 ms 300 ms 0 200 ms 0 100 ms 100 40 4 1.02 ms 1.02 ms "
+                    "1.02 ms 200 ms\nand 1 more");
     assert_contains(outcome.out, "524 us 1.05 ms 99 ####");
     assert_contains(outcome.out, " 3 75.0% 5.0% 15.0% 5.0% 200\n");
     assert_contains(outcome.out, "03:00:10.100 200 ms 7 7 victim 3 hog (tid 8) 170 ms, [outside]");

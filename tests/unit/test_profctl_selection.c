@@ -163,7 +163,7 @@ static void wrong_usage_names_what_is_allowed(void **state G_GNUC_UNUSED)
         {"snapshot --pid \"$(printf 'a\\n\\033')\"", "'a?\?'"},
         {"snapshot --container ''", "--container cannot be empty"},
         {"snapshot --children", "needs --pid"},
-        {"snapshot --kind wall", "allowed: cpu"},
+        {"snapshot --kind heap", "allowed: cpu"},
         {"snapshot --format pprof", "allowed: folded"},
         {"snapshot --by host", "allowed: thread, pid"},
         {"top --since yesterday", "such as 5m"},

@@ -12,6 +12,43 @@ const char *label_name(const char *name)
     return name && *name ? name : "[unknown]";
 }
 
+const char *label_waker(enum rec_waker waker)
+{
+    static const char *const labels[] = {
+        [REC_WAKER_UNKNOWN] = "[unknown]",
+        [REC_WAKER_TIMER] = "[timer]",
+        [REC_WAKER_INTERRUPT] = "[interrupt]",
+        [REC_WAKER_OUTSIDE] = "[outside]",
+    };
+    return labels[waker];
+}
+
+const char *label_holder(enum rec_holder_kind kind)
+{
+    static const char *const labels[REC_HOLDER_KINDS] = {
+        [REC_HOLDER_IDLE] = "[idle]",
+        [REC_HOLDER_OUTSIDE] = "[outside]",
+        [REC_HOLDER_OTHERS] = "[others]",
+        [REC_HOLDER_QUOTA] = "[quota]",
+        [REC_HOLDER_PROCESS] = "[other threads]",
+        [REC_HOLDER_CGROUP] = "[rest of cgroup]",
+    };
+    return labels[kind];
+}
+
+const char *label_state(enum rec_state state)
+{
+    static const char *const labels[] = {
+        [REC_UNKNOWN] = "unknown",
+        [REC_RUNNING] = "running",
+        [REC_WAITING] = "waiting",
+        [REC_SLEEPING] = "sleeping",
+        [REC_UNINTERRUPTIBLE] = "uninterruptible",
+        [REC_EXITED] = "exited",
+    };
+    return labels[state];
+}
+
 static char *qualified(const char *scope, const char *name)
 {
     return scope ? g_strconcat(scope, "/", name, NULL) : g_strdup(name);

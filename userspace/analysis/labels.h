@@ -8,6 +8,13 @@
 /* Of a process or thread: the name, or "[unknown]" if there is none. */
 const char *label_name(const char *name);
 
+/* Such as "[timer]" or "[outside]"; NULL for a thread. */
+const char *label_waker(enum rec_waker waker);
+/* Such as "[idle]" or "[quota]"; NULL for a thread. */
+const char *label_holder(enum rec_holder_kind kind);
+/* "running", "waiting", "sleeping", "uninterruptible", "exited" or "unknown". */
+const char *label_state(enum rec_state state);
+
 /* "POD/NAME", the name, or the short id; NULL outside containers. The caller frees it. */
 char *label_container(const struct rec_cgroup *cgroup);
 /* "NAMESPACE/NAME", the name, or the uid; NULL outside pods. The caller frees it. */

@@ -17,15 +17,29 @@ struct profile {
 /* A recorded stack, and the node of the tree that it stands on. */
 struct placed_stack {
     uint32_t base, stack;
+    uint32_t waker_name, waker_stack; /* only among wakeups */
 };
+
+enum {
+    MARK_TRUNCATED = 1,
+    MARK_UNINTERRUPTIBLE = 2,
+    MARK_SETS = 4,
+};
+
+/* Stand for the stack of time that has none. No recording has that many. */
+#define STACK_WAITING UINT32_MAX
+#define STACK_UNSAMPLED (UINT32_MAX - 1)
 
 /* Samples are first summed by recorded stack, so that names are handled once and not per sample. */
 struct tally {
     struct profile *profile;
     const struct view *view;
-    GArray *bases; /* 1 + the base, by 2 * thread + truncated */
+    GArray *bases; /* 1 + the base, by MARK_SETS * thread + marks */
     struct intern *stacks;
-    GArray *weights; /* by the numbers of stacks */
+    GArray *weights, *nodes; /* by the numbers of stacks */
+    enum stack_kind kind;
+    profile_placed_fn *placed;
+    void *context;
 };
 
 /* Turns a recording's stacks into nodes. */
@@ -122,7 +136,7 @@ static char *group_label(const struct profile_shape *shape, const struct rec_thr
     }
 }
 
-static uint32_t make_base(struct tally *tally, uint32_t number, bool truncated,
+static uint32_t make_base(struct tally *tally, uint32_t number, unsigned marks,
                           const struct task *task)
 {
     struct profile *profile = tally->profile;
@@ -139,31 +153,59 @@ static uint32_t make_base(struct tally *tally, uint32_t number, bool truncated,
     if (profile->shape.functions_only)
         return node;
     node = push(profile, node, label_name(thread->process_name));
-    return truncated ? push(profile, node, "[truncated]") : node;
+    if (marks & MARK_TRUNCATED)
+        node = push(profile, node, "[truncated]");
+    return marks & MARK_UNINTERRUPTIBLE ? push(profile, node, "[uninterruptible]") : node;
 }
 
-static void count_sample(void *context, const struct rec_sample *sample)
+static uint32_t base_of(struct tally *tally, const struct stack_time *time)
 {
-    struct tally *tally = context;
-    if (!view_has_time(tally->view, sample->time_ns) ||
-        !view_has_thread(tally->view, sample->thread))
-        return;
     struct task_table *tasks = tally->profile->tasks;
-    const struct task *task = tasks ? task_table_see(tasks, sample->thread, sample->time_ns) : NULL;
-
-    bool truncated = sample->truncated && sample->stack;
-    uint32_t slot = 2 * sample->thread + truncated;
+    const struct task *task = tasks ? task_table_see(tasks, time->thread, time->start_ns) : NULL;
+    unsigned marks = (time->truncated && time->stack ? MARK_TRUNCATED : 0) |
+                     (time->state == REC_UNINTERRUPTIBLE ? MARK_UNINTERRUPTIBLE : 0);
+    uint32_t slot = MARK_SETS * time->thread + marks;
     if (slot >= tally->bases->len)
         g_array_set_size(tally->bases, slot + 1);
     uint32_t *base = &g_array_index(tally->bases, uint32_t, slot);
     if (!*base)
-        *base = 1 + make_base(tally, sample->thread, truncated, task);
+        *base = 1 + make_base(tally, time->thread, marks, task);
+    return *base - 1;
+}
 
-    uint32_t number = intern_add(tally->stacks, &(struct placed_stack){*base - 1, sample->stack});
+static uint32_t place(struct tally *tally, const struct stack_time *time)
+{
+    struct placed_stack placed = {.base = base_of(tally, time), .stack = time->stack};
+    const struct rec_block *block = time->block;
+    if (time->state == REC_WAITING)
+        placed.stack = STACK_WAITING;
+    else if (time->state != REC_RUNNING && !block)
+        placed.stack = STACK_UNSAMPLED;
+    if (tally->kind == STACKS_WAKEUP && block && block->waker != REC_WAKER_UNKNOWN) {
+        const char *name =
+            label_waker(block->waker)
+                ?: label_name(
+                       recording_thread(tally->view->recording, block->waker_thread)->process_name);
+        placed.waker_name = name_of(tally->profile, name, true);
+        placed.waker_stack = block->waker_stack;
+    }
+    return intern_add(tally->stacks, &placed);
+}
+
+static void count_time(void *context, const struct stack_time *time)
+{
+    struct tally *tally = context;
+    uint32_t number = place(tally, time);
     if (number >= tally->weights->len)
         g_array_set_size(tally->weights, 2 * number);
-    g_array_index(tally->weights, uint64_t, number) += sample->weight_ns;
-    tally->profile->total_ns += sample->weight_ns;
+    g_array_index(tally->weights, uint64_t, number) += time->ns;
+    tally->profile->total_ns += time->ns;
+}
+
+static void tell_node(void *context, const struct stack_time *time)
+{
+    struct tally *tally = context;
+    tally->placed(tally->context, time, g_array_index(tally->nodes, uint32_t, place(tally, time)));
 }
 
 static const uint32_t *names_of_location(struct translator *translator, uint32_t number)
@@ -186,6 +228,9 @@ static uint32_t node_of(struct translator *translator, const struct placed_stack
 {
     if (!placed->stack)
         return push(translator->profile, placed->base, "[missed]");
+    if (placed->stack >= STACK_UNSAMPLED)
+        return push(translator->profile, placed->base,
+                    placed->stack == STACK_WAITING ? "[waiting for a CPU]" : "[not sampled]");
 
     uint32_t stack = placed->stack;
     g_array_set_size(translator->path, 0);
@@ -207,6 +252,24 @@ static uint32_t node_of(struct translator *translator, const struct placed_stack
     return node;
 }
 
+/* As offwaketime has it: the waker's frames follow innermost first, and its name is last. */
+static uint32_t append_waker(struct translator *translator, const struct placed_stack *placed,
+                             uint32_t node)
+{
+    struct call_tree *tree = translator->profile->tree;
+    node = push(translator->profile, node, "--");
+    for (uint32_t number = placed->waker_stack; number;) {
+        const struct rec_stack *stack = recording_stack(translator->recording, number);
+        const uint32_t *first = names_of_location(translator, stack->location), *name = first;
+        while (*name)
+            name++;
+        while (name > first)
+            node = call_tree_child(tree, node, *--name);
+        number = stack->caller;
+    }
+    return call_tree_child(tree, node, placed->waker_name);
+}
+
 static int compare_placed(const void *left, const void *right)
 {
     return order_of(*(const uint64_t *)left, *(const uint64_t *)right);
@@ -221,6 +284,7 @@ static void charge_stacks(const struct tally *tally)
         const struct placed_stack *placed = intern_key(tally->stacks, number);
         order[number - 1] = (uint64_t)placed->base << 32 | number;
     }
+    g_array_set_size(tally->nodes, count + 1);
     qsort(order, count, sizeof(*order), compare_placed);
 
     const struct recording *recording = tally->view->recording;
@@ -235,8 +299,12 @@ static void charge_stacks(const struct tally *tally)
     };
     for (uint32_t i = 0; i < count; i++) {
         uint32_t number = (uint32_t)order[i];
-        call_tree_charge(tally->profile->tree,
-                         node_of(&translator, intern_key(tally->stacks, number)),
+        const struct placed_stack *placed = intern_key(tally->stacks, number);
+        uint32_t node = node_of(&translator, placed);
+        if (placed->waker_name)
+            node = append_waker(&translator, placed, node);
+        g_array_index(tally->nodes, uint32_t, number) = node;
+        call_tree_charge(tally->profile->tree, node,
                          g_array_index(tally->weights, uint64_t, number));
     }
     g_free(translator.first_name);
@@ -246,17 +314,27 @@ static void charge_stacks(const struct tally *tally)
     g_string_free(translator.label, true);
 }
 
-void profile_add_samples(struct profile *profile, const struct view *view)
+void profile_add_each(struct profile *profile, const struct view *view, enum stack_kind kind,
+                      profile_placed_fn *placed, void *context)
 {
     uint32_t hz = recording_header(view->recording)->hz;
-    profile->period_ns = NS_PER_S / MIN(hz, NS_PER_S);
+    profile->period_ns =
+        profile->shape.kind == STACKS_CPU ? NS_PER_S / MIN(hz, NS_PER_S) : NS_PER_US;
     if (profile->tasks)
         task_table_begin(profile->tasks, view);
 
     g_autoptr(GArray) bases = g_array_new(false, true, sizeof(uint32_t));
     g_autoptr(intern_t) stacks = intern_new(sizeof(struct placed_stack));
     g_autoptr(GArray) weights = g_array_new(false, true, sizeof(uint64_t));
-    struct tally tally = {profile, view, bases, stacks, weights};
-    recording_visit(view->recording, &(struct rec_visitor){.sample = count_sample}, &tally);
+    g_autoptr(GArray) nodes = g_array_new(false, false, sizeof(uint32_t));
+    struct tally tally = {profile, view, bases, stacks, weights, nodes, kind, placed, context};
+    view_visit_stack_times(view, kind, count_time, &tally);
     charge_stacks(&tally);
+    if (placed)
+        view_visit_stack_times(view, kind, tell_node, &tally);
+}
+
+void profile_add_samples(struct profile *profile, const struct view *view)
+{
+    profile_add_each(profile, view, profile->shape.kind, NULL, NULL);
 }

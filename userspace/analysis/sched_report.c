@@ -1,5 +1,6 @@
 #include "analysis/sched_report.h"
 
+#include "analysis/labels.h"
 #include "base/order.h"
 
 static void free_thread(void *data)
@@ -62,6 +63,10 @@ static void add_activity(void *context, const struct rec_activity *activity)
     thread->wait_ns += view_prorate(view, start, end, activity->wait_ns);
     thread->blocked_ns += view_prorate(view, start, end, activity->blocked_ns);
     thread->unknown_ns += view_prorate(view, start, end, activity->unknown_ns);
+    thread->uninterruptible_ns += view_prorate(view, start, end, activity->uninterruptible_ns);
+    for (uint32_t i = 0; i < activity->holder_count; i++)
+        if (activity->holders[i].kind == REC_HOLDER_QUOTA)
+            thread->throttled_ns += view_prorate(view, start, end, activity->holders[i].ns);
     thread->switches += view_prorate(view, start, end, activity->switches);
     thread->preemptions += view_prorate(view, start, end, activity->preemptions);
     thread->migrations += view_prorate(view, start, end, activity->migrations);
@@ -86,7 +91,7 @@ static struct sched_wait *copy_wait(struct sched_report *report, const struct re
     for (uint32_t i = 0; i < wait->holder_count; i++) {
         const struct rec_holder *holder = &wait->holders[i];
         copy->holders[i] = (struct sched_holder){.kind = holder->kind, .ns = holder->ns};
-        if (holder->kind == REC_HOLDER_THREAD)
+        if (rec_holder_has_thread(holder->kind))
             copy->holders[i].task = task_table_see(report->tasks, holder->thread, wait->start_ns);
     }
     return copy;
@@ -180,7 +185,10 @@ void sched_report_finish(struct sched_report *report)
     g_ptr_array_sort(report->threads, compare_threads);
     g_ptr_array_sort(report->cpus, compare_cpus);
     for (unsigned i = 0; i < report->threads->len; i++) {
-        const struct histogram *waits = &((struct sched_thread *)report->threads->pdata[i])->waits;
+        struct sched_thread *thread = report->threads->pdata[i];
+        /* A throttled wait that began before the range is charged whole where it ends. */
+        thread->throttled_ns = MIN(thread->throttled_ns, thread->wait_ns);
+        const struct histogram *waits = &thread->waits;
         for (uint32_t at = 0; at < waits->bucket_count; at++)
             histogram_add(&report->waits, waits->buckets[at].bucket, waits->buckets[at].count);
         report->waits.longest_ns =
@@ -190,9 +198,5 @@ void sched_report_finish(struct sched_report *report)
 
 const char *sched_holder_name(const struct sched_holder *holder)
 {
-    if (holder->task)
-        return holder->task->name;
-    if (holder->kind == REC_HOLDER_IDLE)
-        return "[idle]";
-    return holder->kind == REC_HOLDER_OUTSIDE ? "[outside]" : "[others]";
+    return label_holder(holder->kind) ?: holder->task->name;
 }

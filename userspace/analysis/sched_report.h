@@ -13,6 +13,7 @@ enum {
 struct sched_thread {
     const struct task *task;
     uint64_t run_ns, wait_ns, blocked_ns, unknown_ns;
+    uint64_t throttled_ns, uninterruptible_ns; /* parts of wait_ns and of blocked_ns */
     uint64_t switches, preemptions, migrations;
     struct histogram waits;
 };
@@ -24,7 +25,7 @@ struct sched_cpu {
 };
 
 struct sched_holder {
-    const struct task *task; /* NULL unless it is a known thread */
+    const struct task *task; /* NULL unless its kind has a thread */
     enum rec_holder_kind kind;
     uint64_t ns;
 };
@@ -67,5 +68,5 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(sched_report_t, sched_report_free)
 void sched_report_add(struct sched_report *report, const struct view *view);
 void sched_report_finish(struct sched_report *report);
 
-/* The thread's name, or "[idle]", "[outside]" or "[others]". */
+/* The thread's name, or else the label of its kind. */
 const char *sched_holder_name(const struct sched_holder *holder);

@@ -16,10 +16,11 @@ struct stack_time {
     uint32_t stack; /* 0 if this time has none */
     bool truncated;
     uint64_t ns;
-    /* When it was: exactly, from start_ns for ns; or else it is an estimate, sampled at start_ns. */
+    /* When it was: exactly, from start_ns for ns; or else it is an estimate, sampled at start_ns.
+     */
     uint64_t start_ns;
     bool exact;
-    const struct rec_block *block; /* NULL unless it is blocked time with a stack */
+    const struct rec_block *block; /* NULL unless it is blocked time that a block stands for */
 };
 
 typedef void stack_time_fn(void *context, const struct stack_time *time);

@@ -44,9 +44,10 @@ static char *spell_folded(const char *bytes, bool may_be_leaf)
     return name;
 }
 
-struct profile *folded_profile_new(enum grouping grouping)
+struct profile *folded_profile_new(enum stack_kind kind, enum grouping grouping)
 {
-    return profile_new(&(struct profile_shape){.grouping = grouping, .spell = spell_folded});
+    return profile_new(
+        &(struct profile_shape){.kind = kind, .grouping = grouping, .spell = spell_folded});
 }
 
 static void enter_frame(void *context, uint32_t name, uint64_t own_ns)

@@ -6,7 +6,7 @@
 #include "analysis/profile.h"
 
 /* A profile whose names are safe in folded lines. */
-struct profile *folded_profile_new(enum grouping grouping);
+struct profile *folded_profile_new(enum stack_kind kind, enum grouping grouping);
 
 /* Counts are in units of unit_ns, rounded so that their total holds. */
 void export_folded(const struct profile *profile, uint64_t unit_ns, FILE *out);

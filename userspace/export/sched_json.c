@@ -37,7 +37,9 @@ static json_object *thread_json(const struct sched_thread *thread)
     json_set_text(object, "container", thread->task->container);
     json_set_uint(object, "run_ns", thread->run_ns);
     json_set_uint(object, "wait_ns", thread->wait_ns);
+    json_set_uint(object, "throttled_ns", thread->throttled_ns);
     json_set_uint(object, "blocked_ns", thread->blocked_ns);
+    json_set_uint(object, "uninterruptible_ns", thread->uninterruptible_ns);
     json_set_uint(object, "unknown_ns", thread->unknown_ns);
     json_set_uint(object, "switches", thread->switches);
     json_set_uint(object, "preemptions", thread->preemptions);
@@ -77,6 +79,8 @@ static json_object *wait_json(const struct sched_wait *wait)
     for (uint32_t i = 0; i < wait->holder_count; i++) {
         json_object *holder =
             task_json(wait->holders[i].task, sched_holder_name(&wait->holders[i]));
+        if (wait->holders[i].kind != REC_HOLDER_THREAD)
+            json_set_uint(holder, "tid", 0);
         json_set_uint(holder, "ns", wait->holders[i].ns);
         json_object_array_add(holders, holder);
     }

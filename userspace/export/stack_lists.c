@@ -4,7 +4,7 @@
 
 static void *list_new(const struct export_options *options, G_GNUC_UNUSED GError **error)
 {
-    return folded_profile_new(options->grouping);
+    return folded_profile_new(options->kind, options->grouping);
 }
 
 static void list_add(void *profile, const struct view *view)

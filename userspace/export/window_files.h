@@ -9,4 +9,5 @@
 
 /* Write errors are left in the stream. */
 void export_window_cpu_folded(struct recording *recording, FILE *out);
+void export_window_offcpu_folded(struct recording *recording, FILE *out);
 void export_window_sched_json(struct recording *recording, FILE *out);

@@ -30,8 +30,9 @@ static void add_percentiles(struct table *table, const struct histogram *waits)
 
 static void print_threads(const GPtrArray *threads, unsigned limit)
 {
-    g_autoptr(table_t) table = table_new("PID|TID|<THREAD|RUN|WAIT|BLOCKED|UNKNOWN|SWITCHES|"
-                                         "PREEMPTED|MIGRATED|P50|P90|P99|MAX");
+    g_autoptr(table_t) table =
+        table_new("PID|TID|<THREAD|RUN|WAIT|(QUOTA)|BLOCKED|(UNINT)|UNKNOWN|SWITCHES|"
+                  "PREEMPTED|MIGRATED|P50|P90|P99|MAX");
     for (unsigned i = 0; i < MIN(threads->len, limit); i++) {
         const struct sched_thread *thread = threads->pdata[i];
         table_count(table, thread->task->pid);
@@ -39,7 +40,9 @@ static void print_threads(const GPtrArray *threads, unsigned limit)
         table_cell(table, "%s", thread->task->name);
         table_duration(table, thread->run_ns);
         table_duration(table, thread->wait_ns);
+        table_duration(table, thread->throttled_ns);
         table_duration(table, thread->blocked_ns);
+        table_duration(table, thread->uninterruptible_ns);
         table_duration(table, thread->unknown_ns);
         table_count(table, thread->switches);
         table_count(table, thread->preemptions);
@@ -98,8 +101,10 @@ static void add_holders(struct table *table, const struct sched_wait *wait)
         const struct sched_holder *holder = &wait->holders[i];
         g_autofree char *length = format_duration(holder->ns);
         g_string_append_printf(text, "%s%s", i ? ", " : "", sched_holder_name(holder));
-        if (holder->task)
+        if (holder->kind == REC_HOLDER_THREAD)
             g_string_append_printf(text, " (tid %u)", holder->task->tid);
+        else if (holder->task)
+            g_string_append_printf(text, " (pid %u)", holder->task->pid);
         g_string_append_printf(text, " %s", length);
     }
     if (wait->holder_count > HOLDERS_SHOWN)

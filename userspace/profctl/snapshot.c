@@ -24,8 +24,8 @@ static const struct format {
     bool binary;
     bool events; /* wants the scheduler's */
 } formats[] = {
-    {"folded", &folded_exporter, {".folded"}, KIND(STACKS_CPU), .groups = true},
-    {"json", &stacks_json_exporter, {".json"}, KIND(STACKS_CPU), .groups = true},
+    {"folded", &folded_exporter, {".folded"}, ALL_KINDS, .groups = true},
+    {"json", &stacks_json_exporter, {".json"}, ALL_KINDS, .groups = true},
 };
 
 struct snapshot {
