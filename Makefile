@@ -14,9 +14,9 @@ BPFTOOL := $(shell packaging/find-bpftool)
 endif
 
 ARM64 := $(filter aarch64,$(shell uname -m))
-LIBRARIES := glib-2.0 json-c zlib libbpf libelf libdw liblzma libseccomp libsystemd inih
+LIBRARIES := glib-2.0 json-c zlib libbpf libelf libdw liblzma libseccomp libsystemd inih libprotobuf-c
 WARNINGS := -Wall -Wextra $(WERROR) -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes
-INCLUDES := -D_GNU_SOURCE -Iinclude -Iuserspace -Idaemon -isystem $(BUILD)/bpf \
+INCLUDES := -D_GNU_SOURCE -Iinclude -Iuserspace -Idaemon -isystem $(BUILD)/bpf -isystem $(BUILD)/proto \
 	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(LIBRARIES) 2>/dev/null))
 LDLIBS := -Wl,--as-needed $(shell pkg-config --libs $(LIBRARIES) 2>/dev/null) -liberty -lm -pthread
 BPF_FLAGS := -target bpf -mcpu=v3 -std=gnu11 -O2 -g -Wall -Wextra $(WERROR) -Iinclude \
@@ -35,6 +35,9 @@ objects = $(patsubst %.c,$(BUILD)/%.o,$(1))
 MAINS := daemon/main.c userspace/profctl/main.c
 LIBRARY_OBJECTS := $(call objects,$(filter-out $(MAINS),$(wildcard daemon/*.c daemon/*/*.c userspace/*/*.c)))
 SKELETONS := $(patsubst %.bpf.c,$(BUILD)/%.skel.h,$(wildcard bpf/*.bpf.c))
+PROTO_SOURCES := $(patsubst userspace/%.proto,$(BUILD)/proto/%.pb-c.c,$(wildcard userspace/*/*.proto))
+LIBRARY_OBJECTS += $(PROTO_SOURCES:.c=.o)
+GENERATED := $(SKELETONS) $(PROTO_SOURCES)
 
 .PHONY: all clean
 .SECONDARY:
@@ -54,10 +57,17 @@ $(BUILD)/profctl: $(BUILD)/userspace/profctl/main.o $(BUILD)/libprofd.a
 $(BUILD)/libprofd.a: $(LIBRARY_OBJECTS)
 	@rm -f $@ && $(AR) qcs $@ $^
 
-$(BUILD)/%.o: %.c | $(BUILD)/dependencies.checked $(SKELETONS)
+$(BUILD)/%.o: %.c | $(BUILD)/dependencies.checked $(GENERATED)
 	@mkdir -p $(@D)
 	@echo "CC $<"
 	@$(CC) -std=gnu11 $(WARNINGS) $(HARDENING) $(INCLUDES) $(CPPFLAGS) $(CFLAGS) -MD -MP -c -o $@ $<
+
+$(BUILD)/proto/%.pb-c.c $(BUILD)/proto/%.pb-c.h: userspace/%.proto | $(BUILD)/dependencies.checked
+	@mkdir -p $(BUILD)/proto
+	@protoc-c -Iuserspace --c_out=$(BUILD)/proto $<
+
+$(BUILD)/proto/%.o: $(BUILD)/proto/%.c
+	@$(CC) -std=gnu11 $(HARDENING) $(INCLUDES) $(CPPFLAGS) $(CFLAGS) -c -o $@ $<
 
 $(BUILD)/%.bpf.o: %.bpf.c | $(BUILD)/dependencies.checked
 	@mkdir -p $(@D)

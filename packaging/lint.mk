@@ -24,7 +24,7 @@ lint-manuals:
 	mandoc -Tlint -Wwarning $(wildcard docs/*.[1-8])
 
 # One file: make tidy/daemon/main.c
-$(TIDY): tidy/%: | $(SKELETONS)
+$(TIDY): tidy/%: | $(GENERATED)
 	@echo "TIDY $*"
 	@clang-tidy --quiet $* -- -fno-caret-diagnostics \
 		$(if $(filter %.bpf.c,$*),$(BPF_FLAGS),-std=gnu11 $(INCLUDES))

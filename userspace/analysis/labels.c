@@ -81,8 +81,8 @@ static void label_unnamed(const struct rec_module *module, uint64_t offset, GStr
     }
 }
 
-void label_frame(const struct recording *recording, const struct rec_location *location,
-                 uint32_t frame, bool mark_inlined, GString *label)
+void label_function(const struct recording *recording, const struct rec_location *location,
+                    uint32_t frame, GString *label)
 {
     const struct rec_module *module = recording_module(recording, location->module);
     const char *function = frame < location->frame_count ? location->frames[frame].function : NULL;
@@ -90,7 +90,13 @@ void label_frame(const struct recording *recording, const struct rec_location *l
         g_string_assign(label, function);
     else
         label_unnamed(module, location->function_offset, label);
+}
 
+void label_frame(const struct recording *recording, const struct rec_location *location,
+                 uint32_t frame, bool mark_inlined, GString *label)
+{
+    const struct rec_module *module = recording_module(recording, location->module);
+    label_function(recording, location, frame, label);
     if (frame > 0 && mark_inlined)
         g_string_append(label, "_[i]");
     else if (module->code == REC_KERNEL)

@@ -154,7 +154,7 @@ static uint32_t make_base(struct tally *tally, uint32_t number, unsigned marks,
         return node;
     node = push(profile, node, label_name(thread->process_name));
     if (marks & MARK_TRUNCATED)
-        node = push(profile, node, "[truncated]");
+        node = push(profile, node, LABEL_TRUNCATED);
     return marks & MARK_UNINTERRUPTIBLE ? push(profile, node, "[uninterruptible]") : node;
 }
 
@@ -227,10 +227,10 @@ static const uint32_t *names_of_location(struct translator *translator, uint32_t
 static uint32_t node_of(struct translator *translator, const struct placed_stack *placed)
 {
     if (!placed->stack)
-        return push(translator->profile, placed->base, "[missed]");
+        return push(translator->profile, placed->base, LABEL_MISSED);
     if (placed->stack >= STACK_UNSAMPLED)
         return push(translator->profile, placed->base,
-                    placed->stack == STACK_WAITING ? "[waiting for a CPU]" : "[not sampled]");
+                    placed->stack == STACK_WAITING ? LABEL_WAITING : LABEL_UNSAMPLED);
 
     uint32_t stack = placed->stack;
     g_array_set_size(translator->path, 0);

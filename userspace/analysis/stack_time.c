@@ -40,7 +40,8 @@ static void visit_sample(void *context, const struct rec_sample *sample)
                                           .stack = sample->stack,
                                           .truncated = sample->truncated,
                                           .ns = sample->weight_ns,
-                                          .start_ns = sample->time_ns});
+                                          .start_ns = sample->time_ns,
+                                          .cpu = sample->cpu});
 }
 
 static struct blocked *blocked_of(const struct stream *stream, uint32_t thread)

@@ -21,6 +21,7 @@ struct stack_time {
     uint64_t start_ns;
     bool exact;
     const struct rec_block *block; /* NULL unless it is blocked time that a block stands for */
+    uint32_t cpu;                  /* of running time */
 };
 
 typedef void stack_time_fn(void *context, const struct stack_time *time);
