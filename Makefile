@@ -45,6 +45,8 @@ GENERATED := $(SKELETONS) $(PROTO_SOURCES)
 MAKEFLAGS += --no-builtin-rules --no-print-directory
 
 all: $(BUILD)/profd $(BUILD)/profctl
+# Fixed here, so that a library which only the tests need cannot become the programs'.
+$(BUILD)/profd $(BUILD)/profctl: private LDLIBS := $(LDLIBS)
 
 $(BUILD)/profd: $(BUILD)/daemon/main.o $(BUILD)/libprofd.a
 	@echo "LD $@"

@@ -6,7 +6,7 @@ import pytest
 
 pytest.register_assert_rewrite("stacks")
 
-from harness import Process, Profd  # noqa: E402
+from harness import HZ, Process, Profd  # noqa: E402
 
 
 def pytest_sessionstart():
@@ -20,6 +20,20 @@ def pytest_runtest_makereport():
     if report.skipped:
         report.outcome = "failed"
         report.longrepr = f"no test may be skipped: {report.longrepr}"
+
+
+def show_log_and_losses(daemon):
+    """pytest shows this beside a failure."""
+    print(daemon.log.read_text())
+    for window in daemon.windows():
+        causes = {
+            f"{part}.{kind}.{cause}": count
+            for part in ("samples", "sched")
+            for kind in ("lost_by_cause", "truncated_by_cause")
+            for cause, count in window[part].get(kind, {}).items()
+            if count
+        }
+        print(window["start"], causes)
 
 
 @pytest.fixture
@@ -40,7 +54,7 @@ def start_profd(cleanup, tmp_path_factory):
 
     def start(*flags, home=None, config=""):
         daemon = Profd(home or tmp_path_factory.mktemp("profd"), *flags, config=config)
-        cleanup.callback(lambda: print(daemon.log.read_text()))
+        cleanup.callback(show_log_and_losses, daemon)
         return cleanup.enter_context(daemon)
 
     return start
@@ -48,7 +62,7 @@ def start_profd(cleanup, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def profd(tmp_path_factory):
-    """One Profd at 999 Hz for all the tests of a file."""
-    with Profd(tmp_path_factory.mktemp("profd"), "--hz", 999) as daemon:
+    """One Profd at the high rate for all the tests of a file."""
+    with Profd(tmp_path_factory.mktemp("profd"), "--hz", HZ) as daemon:
         yield daemon
-    print(daemon.log.read_text())
+    show_log_and_losses(daemon)

@@ -77,7 +77,10 @@ def main(arguments: list[str]) -> int:
         available = available[-1:]
         command = ["tests/isolate", *pytest, "tests/live", *arguments[1:]]
     else:
-        command = [*pytest, "tests/guest", "tests/live", "-m", "guest", *arguments]
+        # Emulation is too slow for libc's DWARF, and most hosts have none.
+        hide = 'mount -t tmpfs tmpfs /usr/lib/debug && exec "$@"'
+        command = ["sh", "-c", hide, "sh", *pytest, "tests/guest", "tests/live"]
+        command += ["-m", "guest", *arguments]
     print(f"Booting {', '.join(kernel.name for kernel in available)}", flush=True)
     with ThreadPoolExecutor() as pool:
         results = list(pool.map(lambda kernel: run_guest(kernel, command), available))

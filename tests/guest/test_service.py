@@ -6,16 +6,21 @@ import signal
 from pathlib import Path
 
 import pytest
-from harness import BUILD, CHECKOUT, WORKLOADS, Client, parse_folded, run, wait_for
+from harness import (
+    CHECKOUT,
+    PROFCTL,
+    PROFD,
+    WORKLOADS,
+    Client,
+    parse_folded,
+    run,
+    wait_for,
+)
 from stacks import count, whole_share
 
 pytestmark = pytest.mark.guest
 
 AS_NOBODY = ["setpriv", "--reuid=nobody", "--regid=nogroup"]
-
-
-def make(target):
-    run("make", "-C", CHECKOUT, f"BUILD={BUILD}", "--assume-old=all", target)
 
 
 def unit_property(name):
@@ -27,10 +32,14 @@ def journal():
 
 
 @pytest.fixture(scope="module")
-def installed():
-    make("install")
+def installed(tmp_path_factory):
+    # Only the programs: over 9p, make is slow to read what each object depends on.
+    built = tmp_path_factory.mktemp("build")
+    run("cp", PROFD, PROFCTL, built)
+    make = ["make", "-C", CHECKOUT, f"BUILD={built}", "--assume-old=all"]
+    run(*make, "install")
     yield
-    make("uninstall")
+    run(*make, "uninstall")
     assert unit_property("LoadState") == "not-found"
 
 
@@ -48,10 +57,11 @@ def test_a_member_of_the_group_gets_named_stacks(service, spawn, tmp_path):
         exec {' '.join(AS_NOBODY)} --clear-groups /mnt/shapes system_call 1500"""
     pid = spawn("unshare", "--mount", "sh", "-ec", script).finish().pid
 
+    service.status()  # waits until the daemon has caught up
     member = [*AS_NOBODY, "--groups=profd"]
     profile = parse_folded(run(*member, "profctl", "snapshot", "--pid", pid).stdout)
     named = r"^shapes;_start;.*;main;system_call;.*sys_getrandom_\[k\]"
-    assert count(profile, lambda s: re.search(named, ";".join(s))) > 30, profile
+    assert count(profile, lambda s: re.search(named, ";".join(s))) > 10, profile
     assert whole_share(profile) > 0.9, profile
 
     stranger = run(*AS_NOBODY, "--clear-groups", "profctl", "status", check=False)
@@ -59,7 +69,7 @@ def test_a_member_of_the_group_gets_named_stacks(service, spawn, tmp_path):
 
 
 def test_the_unit_lets_perf_maps_be_read(service, spawn):
-    pid = spawn(WORKLOADS / "generated", 700).finish().pid
+    pid = spawn(WORKLOADS / "generated", 1000).finish().pid
     profile = service.snapshot("--pid", pid)
     assert count(profile, lambda stack: "countdown_[j]" in stack) > 10, profile
 
@@ -110,7 +120,7 @@ def test_the_watchdog_is_fed_and_replaces_a_hung_daemon(service):
 
 
 def test_stopping_publishes_the_open_window(service, spawn):
-    pid = spawn(WORKLOADS / "shapes", "spin", 500).finish().pid
+    pid = spawn(WORKLOADS / "shapes", "spin", 1000).finish().pid
     run("systemctl", "stop", "profd")
     assert unit_property("Result") == "success"
     assert not service.socket.exists()

@@ -19,7 +19,9 @@ FIXTURES = BUILD / "tests/fixtures"
 FLAMEGRAPH = "/usr/share/perl5/Devel/NYTProf/flamegraph.pl"
 
 # Only a failing run waits this long, so it can allow for an emulated CPU.
-PATIENCE = 180
+PATIENCE = 90
+# The rate for tests that want many samples. An emulated CPU cannot carry the real one.
+HZ = 199 if os.environ.get("PROFD_GUEST") else 999
 
 T = TypeVar("T")
 Stack = tuple[str, ...]
@@ -78,14 +80,14 @@ class Process(subprocess.Popen[str]):
         assert self.stdout
         return self.stdout.readline().strip()
 
-    def finish(self) -> Usage:
-        """Ends its input, and waits for it to succeed."""
+    def finish(self, expected: int = 0) -> Usage:
+        """Ends its input, and waits for it to end with that status."""
         assert self.stdin and self.stdout
         self.stdin.close()
         output = self.stdout.read()
         _, status, used = os.wait4(self.pid, 0)
         self.returncode = os.waitstatus_to_exitcode(status)
-        assert self.returncode == 0, f"{self.args!r} ended with {self.returncode}"
+        assert self.returncode == expected, f"{self.args!r}: status {self.returncode}"
         switches = used.ru_nvcsw + used.ru_nivcsw
         return Usage(self.pid, used.ru_utime + used.ru_stime, switches, output)
 
@@ -120,7 +122,15 @@ class Client:
         self.dir = dir
 
     def ctl(self, *arguments: object, check: bool = True) -> Result:
-        return run(PROFCTL, "--socket", self.socket, *arguments, check=check)
+        environment = {**os.environ, "PROFD_SOCKET": str(self.socket)}
+
+        def caught_up() -> Result | None:
+            result = run(PROFCTL, *arguments, check=False, env=environment)
+            return None if "profd is behind" in result.stderr else result
+
+        result = wait_for("profd to catch up", caught_up)
+        assert result and (not check or result.returncode == 0), result
+        return result
 
     def report(self, *arguments: object) -> Any:
         return json.loads(self.ctl(*arguments, "--json").stdout)

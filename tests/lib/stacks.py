@@ -48,9 +48,10 @@ def broken(profile: Profile) -> list[tuple[Stack, int]]:
 def assert_all_kept(kept: int, usage: Usage, hz: int) -> None:
     """Within 1% of the samples due for the CPU time that the kernel accounted.
 
-    Each turn on a CPU gains or loses part of a period by chance, and that is allowed
-    for: four standard deviations, at most half a sample a turn.
+    Sharing a CPU blurs that figure. Each turn gains or loses part of a period by
+    chance, with a deviation of at most half a sample; and the kernel charges the
+    microseconds between a wakeup and its switch to the task that was woken.
     """
     due = usage.cpu_seconds * hz
-    chance = 2 * math.sqrt(min(usage.switches, due))
-    assert abs(kept - due) <= 0.01 * due + chance, f"kept {kept} of {due:.0f}: {usage}"
+    blur = 2 * math.sqrt(min(usage.switches, due)) + usage.switches * 20e-6 * hz
+    assert abs(kept - due) <= 0.01 * due + blur, f"kept {kept} of {due:.0f}: {usage}"

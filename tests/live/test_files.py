@@ -5,8 +5,17 @@ import signal
 import stat
 
 import pytest
-from harness import FLAMEGRAPH, PROFCTL, WORKLOADS, parse_folded, read_text, run
-from harness import wait_for, work
+from harness import (
+    FLAMEGRAPH,
+    HZ,
+    PROFCTL,
+    WORKLOADS,
+    parse_folded,
+    read_text,
+    run,
+    wait_for,
+    work,
+)
 from stacks import count
 
 SHAPES = WORKLOADS / "shapes"
@@ -26,7 +35,7 @@ def in_leaf(profile):
 
 
 def test_windows_are_aligned_whole_and_add_up(start_profd):
-    profd = start_profd("--hz", 999, "--window", "1s")
+    profd = start_profd("--hz", HZ, "--window", "1s")
     usage = work(SHAPES, "spin", 2500)
     live = profd.snapshot("--pid", usage.pid)
     [live_row] = profd.report("sched", "--since", "1h", "--pid", usage.pid)["threads"]
@@ -45,7 +54,7 @@ def test_windows_are_aligned_whole_and_add_up(start_profd):
     assert not list(profd.dir.glob(".*.rec")) and not profd.socket.exists()
 
     rotated = parse_folded(rotated_text(profd))
-    assert in_leaf(rotated) == in_leaf(live) > 2000
+    assert in_leaf(rotated) == in_leaf(live) > 2 * HZ
     assert rotated.total() == sum(window["samples"]["total"] for window in windows)
     rows = [
         row
@@ -59,10 +68,10 @@ def test_windows_are_aligned_whole_and_add_up(start_profd):
 
 
 def test_flamegraph_reads_every_line_whatever_the_names(start_profd, tmp_path):
-    profd = start_profd("--hz", 999, "--compress", "off")
+    profd = start_profd("--hz", HZ, "--compress", "off")
     for name in "a;b", "two\nlines", "worker 7", "#x", "é" * 8, "<script>":
         (tmp_path / name).symlink_to(SHAPES)
-        work(tmp_path / name, "system_call", 100)
+        work(tmp_path / name, "system_call", 200)
     profd.stop()
 
     text = rotated_text(profd)
@@ -87,7 +96,7 @@ def test_retention_by_age_spares_other_files(start_profd):
 
 def test_retention_by_size_takes_the_oldest(start_profd, spawn):
     limit = 200 * 1024
-    profd = start_profd("--hz", 999, "--window", "1s", "--retain-size", limit)
+    profd = start_profd("--hz", HZ, "--window", "1s", "--retain-size", limit)
     spawn(WORKLOADS / "paths", 600000)
     wait_for_windows(profd, 1)
     oldest = profd.files(".rec")[0]
@@ -102,20 +111,20 @@ def test_reload_applies_what_it_can_and_names_the_rest(start_profd):
     profd.process.send_signal(signal.SIGHUP)
     wait_for("a complaint", lambda: "profd.conf:1: hz" in profd.log.read_text())
 
-    profd.config.write_text("hz = 499\nwindow = 1s\ncompress = off\nmemory = 100M\n")
+    profd.config.write_text("hz = 149\nwindow = 1s\ncompress = off\nmemory = 100M\n")
     profd.process.send_signal(signal.SIGHUP)
-    wait_for("the new rate", lambda: any(w["hz"] == 499 for w in profd.windows()))
+    wait_for("the new rate", lambda: any(w["hz"] == 149 for w in profd.windows()))
     assert re.search(r"restart.*memory|memory.*restart", profd.log.read_text())
     assert profd.files(".cpu.folded")
 
     usage = work(SHAPES, "spin", 1000)
     kept = profd.snapshot("--pid", usage.pid).total()
-    assert kept == pytest.approx(usage.cpu_seconds * 499, rel=0.1)
+    assert kept == pytest.approx(usage.cpu_seconds * 149, rel=0.1)
 
 
 @pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL], ids=str)
 def test_a_restart_keeps_the_history_and_rewrites_nothing(start_profd, ending):
-    first = start_profd("--hz", 999, "--window", "1s")
+    first = start_profd("--hz", HZ, "--window", "1s")
     wait_for_windows(first, 1)
     pid = work(SHAPES, "spin", 300).pid
     before = first.snapshot("--pid", pid)
@@ -124,15 +133,15 @@ def test_a_restart_keeps_the_history_and_rewrites_nothing(start_profd, ending):
         first.process.wait()
     published = {path: path.read_bytes() for path in first.files("")}
 
-    second = start_profd("--hz", 999, "--window", "1s", home=first.dir.parent)
+    second = start_profd("--hz", HZ, "--window", "1s", home=first.dir.parent)
     wait_for("the old samples", lambda: second.snapshot("--pid", pid) == before)
     second.stop()
     assert all(path.read_bytes() == data for path, data in published.items())
-    assert in_leaf(parse_folded(rotated_text(second))) == in_leaf(before) > 200
+    assert in_leaf(parse_folded(rotated_text(second))) == in_leaf(before) > HZ / 10
 
 
 def test_a_snapshot_with_a_duration_looks_only_ahead(start_profd, spawn):
-    profd = start_profd("--hz", 999)
+    profd = start_profd("--hz", HZ)
     work(SHAPES, "split", 200)
     spawn(SHAPES, "stay").read_line()
     ahead = parse_folded(profd.ctl("snapshot", "--duration", "1s").stdout)

@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import WORKLOADS, wait_for, work
+from harness import HZ, WORKLOADS, wait_for, work
 from stacks import assert_all_kept
 
 SHAPES = WORKLOADS / "shapes"
@@ -103,13 +103,13 @@ def test_every_switch_of_a_ping_pong_is_counted(profd):
 
 
 def test_a_flood_of_switches_costs_no_sample_and_no_event(start_profd, spawn):
-    profd = start_profd("--hz", 999)
+    profd = start_profd("--hz", HZ)
     flood = spawn(PINGPONG, 400000, **on_cpu(CPUS[0]))
     flood.send()
     spinner = work(SHAPES, "spin", 1500, **on_cpu(CPUS[-1]))
     flooded = flood.finish()
 
-    assert_all_kept(profd.snapshot("--pid", spinner.pid).total(), spinner, 999)
+    assert_all_kept(profd.snapshot("--pid", spinner.pid).total(), spinner, HZ)
     status = profd.status()
     assert status["samples"]["lost_by_cause"]["ring_full"] == 0
     assert status["sched"]["lost"] == 0
@@ -120,7 +120,7 @@ def test_a_flood_of_switches_costs_no_sample_and_no_event(start_profd, spawn):
 def test_while_profd_is_stopped_losses_are_counted_and_nothing_is_invented(
     start_profd, spawn
 ):
-    profd = start_profd("--hz", 999)
+    profd = start_profd("--hz", HZ)
     spinner = spawn(SHAPES, "gated", 3000, **on_cpu(CPUS[-1]))
     schedstat_at_rest(spinner.pid)
     flood = spawn(PINGPONG, 1000000, **on_cpu(CPUS[0]))
@@ -144,7 +144,7 @@ def test_while_profd_is_stopped_losses_are_counted_and_nothing_is_invented(
     lost = status["samples"]["lost"] - before["samples"]["lost"]
     kept = profd.snapshot("--pid", spun.pid, "--pid", flooded.pid).total()
     assert kept + lost == pytest.approx(
-        (spun.cpu_seconds + flooded.cpu_seconds) * 999, rel=0.03
+        (spun.cpu_seconds + flooded.cpu_seconds) * HZ, rel=0.03
     )
 
     assert status["sched"]["lost"] > 0

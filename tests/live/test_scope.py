@@ -1,7 +1,7 @@
 """profd sees its PID namespace and those below it, by its own numbers."""
 from pathlib import Path
 
-from harness import PROFD, WORKLOADS, Client, wait_for
+from harness import HZ, PROFD, WORKLOADS, Client, wait_for
 from stacks import count
 
 SHAPES = WORKLOADS / "shapes"
@@ -24,7 +24,7 @@ def test_nothing_of_a_namespace_above_is_recorded(spawn, tmp_path):
     spawn(tmp_path / "outsider", "stay").read_line()
     inner = Client(tmp_path / "socket", tmp_path / "files")
     flags = ["--config", "/dev/null", "--dir", inner.dir, "--socket", inner.socket]
-    spawn(*UNSHARE, PROFD, *flags, "--hz", 999, "--window", "1s")
+    spawn(*UNSHARE, PROFD, *flags, "--hz", HZ, "--window", "1s")
     wait_for("a window", inner.windows)
     wait_for("outside samples", lambda: inner.status()["samples"]["outside"] > 200)
 

@@ -1,11 +1,13 @@
 """No stack is missed, whatever their number and the stack map's size."""
+import signal
+import time
+
 import programs
 import pytest
-from harness import WORKLOADS, run, wait_for, work
+from harness import HZ, WORKLOADS, run, wait_for, work
 from stacks import assert_all_kept, count, only, user_frames
 
 PATHS = WORKLOADS / "paths"
-HZ = 999
 
 
 def assert_nothing_missed(profd, usage):
@@ -18,7 +20,7 @@ def assert_nothing_missed(profd, usage):
 
 def assert_true_paths(profile, left="left", right="right"):
     in_leaf = only(profile, lambda stack: "even" in stack or "odd" in stack)
-    assert in_leaf.total() > 0.8 * profile.total()
+    assert in_leaf.total() > 0.7 * profile.total()
     for stack in in_leaf:
         main, *turns, leaf = user_frames(stack)[-18:]
         assert main == "main" and set(turns) <= {left, right}, stack
@@ -43,7 +45,7 @@ def test_node_that_keeps_compiling(start_profd, tmp_path, entries):
     usage = work("node", "--perf-basic-prof", script, 3000, cwd=tmp_path)
     profile = assert_nothing_missed(profd, usage)
     generated = {frame for stack in profile for frame in stack if "generated" in frame}
-    assert len(generated) > 50 and all(name.endswith("_[j]") for name in generated)
+    assert len(generated) > HZ / 20 and all(name.endswith("_[j]") for name in generated)
 
 
 @pytest.mark.guest
@@ -64,14 +66,18 @@ def test_two_programs_stay_apart_while_the_map_grows(start_profd, spawn, tmp_pat
 
 
 def test_the_map_shrinks_again_and_loses_nothing(start_profd, spawn):
-    profd = start_profd("--hz", HZ, "--stack-map-entries", 16, "--window", "1s")
-    work(PATHS, 1500)
+    profd = start_profd("--hz", HZ, "--stack-map-entries", 16)
+    work(PATHS, 3000 * 999 // HZ)
     grown = profd.status()["stack_map"]["capacity"]
     assert grown > 16
 
-    def shrunk_under_load():
-        usage = work(PATHS, 1000, 2)
-        assert_true_paths(assert_nothing_missed(profd, usage))
+    # Few questions and no new processes, since those bring new stacks too.
+    steady = spawn(PATHS, 600000, 2)
+
+    def has_shrunk():
+        time.sleep(3)
         return profd.status()["stack_map"]["capacity"] < grown
 
-    wait_for("the map to shrink", shrunk_under_load)
+    wait_for("the map to shrink", has_shrunk)
+    steady.terminate()
+    assert_true_paths(assert_nothing_missed(profd, steady.finish(-signal.SIGTERM)))

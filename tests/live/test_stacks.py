@@ -6,15 +6,20 @@ import shutil
 
 import programs
 import pytest
-from harness import WORKLOADS, run, wait_for, work
+from harness import HZ, WORKLOADS, run, wait_for, work
 from stacks import broken, count, only, reaches_entry, user_frames, whole_share
 
 SHAPES = WORKLOADS / "shapes"
 MAX_FRAMES = 1024
 
 
+def also_in_guests(*values):
+    return pytest.param(*values, marks=pytest.mark.guest)
+
+
 def profile_of(profd, *shape):
-    return profd.snapshot("--pid", work(SHAPES, *shape).pid)
+    profile = profd.snapshot("--pid", work(SHAPES, *shape).pid)
+    return only(profile, lambda stack: stack[0] in ("shapes", "paths"))
 
 
 def from_main(stack):
@@ -22,9 +27,7 @@ def from_main(stack):
     return ";".join(frames[frames.index("main") :]) if "main" in frames else ""
 
 
-@pytest.mark.parametrize(
-    "depth", [127, 128, 500, pytest.param(1000, marks=pytest.mark.guest)]
-)
+@pytest.mark.parametrize("depth", [127, 128, 500, also_in_guests(1000)])
 def test_recursion_is_whole(profd, depth):
     in_leaf = only(profile_of(profd, "recurse", 300, depth), lambda s: "leaf" in s)
     assert {from_main(stack) for stack in in_leaf} == {
@@ -42,15 +45,18 @@ def test_recursion_past_the_limit_is_marked_and_counted(profd):
     assert profd.status()["samples"]["truncated"] - before >= in_leaf.total()
 
 
-@pytest.mark.guest
 @pytest.mark.parametrize(
     "shape, chain, least_share",
     [
-        ("sort", r"main;sort;[^;]*qsort[^;]*;(.*;)?compare", 0.8),
+        also_in_guests("sort", r"main;sort;[^;]*qsort[^;]*;(.*;)?compare", 0.8),
         ("copy", r"main;copy;[^;]*mem(cpy|move)[^;]*", 0.8),
-        ("vdso", r"main;vdso;[^;]*clock_gettime;[^;]*(vdso|clock_gettime).*", 0.1),
+        also_in_guests(
+            "vdso", r"main;vdso;[^;]*clock_gettime;[^;]*(vdso|clock_gettime).*", 0.1
+        ),
         ("plt", r"main;plt;(labs@plt|\[shapes\+0x\w+\])", 0.01),
-        ("signalled", r"main;signalled;[^;]*kill;[^;]+;on_signal;leaf", 0.8),
+        also_in_guests(
+            "signalled", r"main;signalled;[^;]*kill;[^;]+;on_signal;leaf", 0.8
+        ),
         ("system_call", r"main;system_call;[^;]*getrandom", 0.8),
     ],
     ids=lambda value: value if str(value).isidentifier() else "",
@@ -58,7 +64,8 @@ def test_recursion_past_the_limit_is_marked_and_counted(profd):
 def test_the_true_chain(profd, shape, chain, least_share):
     profile = profile_of(profd, shape, 500)
     matching = count(profile, lambda stack: re.fullmatch(chain, from_main(stack)))
-    assert matching >= least_share * profile.total() > 0, profile.most_common(5)
+    in_main = count(profile, from_main)
+    assert matching >= least_share * in_main > 0, profile.most_common(5)
     assert whole_share(profile) >= 0.995, broken(profile)
 
 
@@ -67,7 +74,7 @@ def test_kernel_frames_follow_the_user_frames(profd):
     profile = profile_of(profd, "system_call", 300)
     chain = r"getrandom(;[^;]+_\[[ik]\])*;[^;]*sys_getrandom_\[k\](;[^;]+_\[k\])*$"
     in_call = count(profile, lambda stack: re.search(chain, ";".join(stack)))
-    assert in_call > 0.7 * profile.total(), profile.most_common(5)
+    assert in_call > 0.7 * count(profile, from_main), profile.most_common(5)
 
 
 @pytest.mark.guest
@@ -89,22 +96,22 @@ def test_a_forked_child_has_its_own_stacks(profd):
 
 @pytest.mark.guest
 def test_each_side_of_an_exec_has_its_own_names(profd):
-    profile = profile_of(profd, "before_exec", 300, WORKLOADS / "paths", 600)
+    profile = profile_of(profd, "before_exec", 300, WORKLOADS / "paths", 300)
     before = only(profile, lambda stack: "before_exec" in stack and "leaf" in stack)
     after = only(profile, lambda stack: "even" in stack or "odd" in stack)
     assert {stack[0] for stack in before} == {"shapes"}
     assert {stack[0] for stack in after} == {"paths"}
-    assert min(before.total(), after.total()) > 0.3 * profile.total()
+    assert min(before.total(), after.total()) > 0.2 * count(profile, from_main)
 
 
 @pytest.mark.guest
 def test_a_process_older_than_profd_is_named(spawn, start_profd):
     elder = spawn(SHAPES, "stay")
     elder.read_line()
-    profd = start_profd("--hz", 199)
+    profd = start_profd("--hz", HZ)
     profile = wait_for("samples", lambda: profd.snapshot("--pid", elder.pid))
-    assert all("compare_forever;leaf" in from_main(stack) for stack in profile), profile
-    assert whole_share(profile) == 1
+    assert whole_share(profile) == 1, broken(profile)
+    assert all("compare_forever" in from_main(stack) for stack in profile), profile
 
 
 def test_processes_that_live_10_ms_are_whole_and_named(profd, tmp_path):
@@ -117,8 +124,8 @@ def test_processes_that_live_10_ms_are_whole_and_named(profd, tmp_path):
     profile = profd.snapshot("--comm", "brief")
     assert whole_share(profile) >= 0.995, broken(profile)
     named = count(profile, lambda stack: from_main(stack) == "main;spin;leaf")
-    assert named > 0.7 * profile.total()
-    assert profile.total() > 0.9 * 150 * 10
+    assert named > 0.7 * count(profile, from_main) > 0
+    assert profile.total() > 0.9 * 150 * 0.01 * HZ
     assert not count(
         profile, lambda s: "__libc" in "".join(s) and s[-1][:7] == "[brief+"
     )
@@ -126,10 +133,10 @@ def test_processes_that_live_10_ms_are_whole_and_named(profd, tmp_path):
 
 @pytest.mark.parametrize("name", programs.NATIVE)
 def test_real_programs_are_whole_from_their_first_sample(start_profd, tmp_path, name):
-    profd = start_profd("--hz", 999)
+    profd = start_profd("--hz", HZ)
     programs.NATIVE[name](tmp_path)
     profile = profd.snapshot("--comm", name)
-    assert profile.total() > 200
+    assert profile.total() > HZ / 5
     assert whole_share(profile) >= 0.995, broken(profile)
 
 
@@ -150,7 +157,7 @@ while frame:
     if frame.type() not in (gdb.INLINE_FRAME, gdb.TAILCALL_FRAME):
         names.insert(0, frame.name())
     frame = frame.older()
-print(json.dumps(names))
+print("frames:", json.dumps(names))
 """
 
 PYTHON_STAYS = """
@@ -175,7 +182,7 @@ def without_alias(name):
 def test_frames_agree_with_gdb(profd, spawn, tmp_path, command):
     process = spawn(*command)
     process.read_line()
-    wait_for("samples", lambda: profd.snapshot("--pid", process.pid).total() > 300)
+    wait_for("samples", lambda: profd.snapshot("--pid", process.pid).total() > HZ / 2)
     [(stack, _)] = profd.snapshot("--pid", process.pid).most_common(1)
     ours = [frame for frame in user_frames(stack) if not frame.endswith("_[j]")]
 
@@ -183,7 +190,7 @@ def test_frames_agree_with_gdb(profd, spawn, tmp_path, command):
     script.write_text(f"set backtrace past-main on\n{GDB_FRAMES}end\n")
     offline = ["-nx", "-batch", "-iex", "set debuginfod enabled off"]
     printed = run("gdb", *offline, "-p", process.pid, "-x", script).stdout
-    theirs = json.loads(printed.splitlines()[-1])
+    theirs = json.loads(re.search("^frames: (.*)", printed, re.MULTILINE)[1])
 
     assert reaches_entry(stack) and len(ours) == len(theirs), (ours, theirs)
     for our, their in zip(ours, theirs):

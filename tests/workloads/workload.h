@@ -19,9 +19,13 @@ static inline int64_t read_clock(clockid_t clock)
     return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
 }
 
+/* Since the thread first asked: under emulation, starting a program takes much of a short run. */
 static inline long thread_cpu_ms(void)
 {
-    return read_clock(CLOCK_THREAD_CPUTIME_ID) / 1000000;
+    static __thread int64_t start_ns;
+    int64_t now_ns = read_clock(CLOCK_THREAD_CPUTIME_ID);
+    start_ns = start_ns ?: now_ns;
+    return (now_ns - start_ns) / 1000000;
 }
 
 /* Inlined, so that its time is its caller's own. */
