@@ -18,7 +18,8 @@ LIBRARIES := glib-2.0 json-c zlib libbpf libelf libdw liblzma libseccomp libsyst
 WARNINGS := -Wall -Wextra $(WERROR) -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes
 INCLUDES := -D_GNU_SOURCE -Iinclude -Iuserspace -Idaemon -isystem $(BUILD)/bpf -isystem $(BUILD)/proto \
 	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(LIBRARIES) 2>/dev/null))
-LDLIBS := -Wl,--as-needed $(shell pkg-config --libs $(LIBRARIES) 2>/dev/null) -liberty -lm -pthread
+LDLIBS := -Wl,--as-needed $(shell pkg-config --libs $(LIBRARIES) 2>/dev/null) \
+	-liberty -lZydis -lm -pthread
 BPF_FLAGS := -target bpf -mcpu=v3 -std=gnu11 -O2 -g -Wall -Wextra $(WERROR) -Iinclude \
 	-D__TARGET_ARCH_$(if $(ARM64),arm64,x86) \
 	-idirafter /usr/include/$(shell $(CC) -print-multiarch 2>/dev/null)
@@ -45,8 +46,6 @@ GENERATED := $(SKELETONS) $(PROTO_SOURCES)
 MAKEFLAGS += --no-builtin-rules --no-print-directory
 
 all: $(BUILD)/profd $(BUILD)/profctl
-# Fixed here, so that a library which only the tests need cannot become the programs'.
-$(BUILD)/profd $(BUILD)/profctl: private LDLIBS := $(LDLIBS)
 
 $(BUILD)/profd: $(BUILD)/daemon/main.o $(BUILD)/libprofd.a
 	@echo "LD $@"
