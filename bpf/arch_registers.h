@@ -54,6 +54,22 @@ static __always_inline void arch_user_frame(struct task_struct *task, struct unw
     frame->pc = regs->ip - in_system_call;
 }
 
+static __always_inline bool arch_entered_by_system_call(struct task_struct *task)
+{
+    return (long)((const struct pt_regs *)bpf_task_pt_regs(task))->orig_ax >= 0;
+}
+
+/* It has its parent's registers, but a stack of its own with nothing on it yet. */
+static __always_inline bool arch_is_unborn_thread(struct task_struct *task)
+{
+    enum {
+        CLONE = 56,
+        CLONE3 = 435
+    };
+    const struct pt_regs *regs = (const struct pt_regs *)bpf_task_pt_regs(task);
+    return !regs->ax && (regs->orig_ax == CLONE3 || (regs->orig_ax == CLONE && regs->si));
+}
+
 /* C libraries put a thread's control block right above its stack. */
 static __always_inline __u64 arch_thread_pointer(const struct task_struct *task)
 {

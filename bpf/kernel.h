@@ -30,6 +30,7 @@ struct kernfs_node {
 struct cgroup_subsys_state {
     struct cgroup *cgroup;
     struct cgroup_subsys_state *parent;
+    int id;
 };
 
 struct cgroup {
@@ -78,6 +79,42 @@ struct files_struct {
     struct fdtable *fdt;
 };
 
+struct cfs_bandwidth {
+    __s64 period;
+    __u64 quota;
+};
+
+struct task_group {
+    struct cgroup_subsys_state css;
+    struct task_group *parent;
+    struct cfs_bandwidth cfs_bandwidth;
+};
+
+struct rq {
+    __u64 clock;
+};
+
+struct cfs_rq {
+    struct rq *rq;
+    __u64 throttled_clock_pelt_time;
+};
+
+struct sched_entity {
+    struct cfs_rq *cfs_rq;
+};
+
+struct sched_info {
+    unsigned long long last_queued;
+};
+
+typedef struct {
+    __u32 val;
+} kuid_t;
+
+struct cred {
+    kuid_t euid;
+};
+
 struct thread_info {
     __u32 cpu;
 };
@@ -90,6 +127,13 @@ struct task_struct {
     void *stack;
     unsigned flags;
     int on_cpu;
+    int normal_prio;
+    struct sched_entity se;
+    struct task_group *sched_task_group;
+    bool throttled;
+    struct sched_info sched_info;
+    unsigned long nvcsw, nivcsw;
+    const struct cred *real_cred;
     int pid;
     struct mm_struct *mm;
     struct task_struct *real_parent, *group_leader;

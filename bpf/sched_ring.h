@@ -35,7 +35,7 @@ struct sched_writer {
     __u32 first_word;
 };
 
-static __always_inline bool sched_writer_open(struct sched_writer *writer)
+static __always_inline bool sched_writer_open(struct sched_writer *writer, __u64 now)
 {
     __u32 cpu = bpf_get_smp_processor_id();
     writer->first_word = cpu * sched_ring_words;
@@ -43,7 +43,7 @@ static __always_inline bool sched_writer_open(struct sched_writer *writer)
     if (!writer->ring)
         return false;
     writer->head = writer->ring->head;
-    writer->now = bpf_ktime_get_ns();
+    writer->now = now;
     return true;
 }
 

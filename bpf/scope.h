@@ -40,8 +40,11 @@ struct cgroup_walk {
 /* Sampling and tracing run with interrupts off, and so share scratch space. The rest do not. */
 enum scratch {
     SCRATCH_IRQS_OFF,
-    SCRATCH_CENSUS,
-    SCRATCHES
+    SCRATCH_RETURN,
+    SCRATCH_SLEEPER,
+    SCRATCHES_THAT_WALK,
+    SCRATCH_CENSUS = SCRATCHES_THAT_WALK,
+    SCRATCHES,
 };
 
 struct {
@@ -155,6 +158,9 @@ static __always_inline bool describe_task(const struct task_struct *task, struct
     info->cgroup_id = cgroup_id;
     info->pid = leader == task ? info->tid : visible_tid(leader);
     info->parent_pid = visible_tid(leader->real_parent->group_leader);
+    info->priority = task->normal_prio;
+    info->cpu_group =
+        bpf_core_field_exists(task->sched_task_group) ? task->sched_task_group->css.id : 0;
     info->unused = 0;
     __builtin_memcpy(info->name, task->comm, TASK_NAME_BYTES);
     __builtin_memcpy(info->process_name, leader->comm, TASK_NAME_BYTES);

@@ -16,6 +16,11 @@ struct stack_copy {
     __u64 first_page;
 };
 
+static __always_inline __u64 first_page_to_copy(const struct walk *walk)
+{
+    return (walk->frame.reg[ARCH_SP] - ARCH_RED_ZONE) & ~(__u64)(STACK_PAGE_BYTES - 1);
+}
+
 static __always_inline __u32 pages_to_copy(const struct task_struct *task, __u64 first_page,
                                            __u64 main_stack_start)
 {
@@ -50,7 +55,7 @@ static __always_inline bool send_stack_copy(const struct task_struct *task, cons
 {
     struct stack_copy copy = {
         .header = &walk->sample.header,
-        .first_page = (walk->frame.reg[ARCH_SP] - ARCH_RED_ZONE) & ~(__u64)(STACK_PAGE_BYTES - 1),
+        .first_page = first_page_to_copy(walk),
     };
     __u32 pages = pages_to_copy(task, copy.first_page, walk->sample.instance.stack_start);
     if (sample_ring_used() + pages * sizeof(struct stack_page_record) > sample_ring_bytes / 4 * 3)

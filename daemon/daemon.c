@@ -111,6 +111,7 @@ static bool start(struct daemon *daemon, GError **error)
            make_loop(daemon, error) &&
            (daemon->server =
                 control_server_new(daemon->loop, config->socket, daemon->store, &hooks, error)) &&
+           programs_attach(daemon->programs, error) &&
            (daemon->capture =
                 capture_start(daemon->loop, daemon->programs, daemon->resolver, config, error));
 }

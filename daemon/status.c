@@ -123,6 +123,8 @@ json_object *daemon_status(const struct daemon *daemon)
     json_object *notes = json_object_new_array();
     for (unsigned i = 0; i < resolver.notes->len; i++)
         add_line(notes, "%s", (char *)resolver.notes->pdata[i]);
+    if (daemon->programs->offcpu_problem)
+        add_line(notes, "%s", daemon->programs->offcpu_problem);
     g_autofree char *scope = describe_scope(daemon);
 
     json_object *status = json_object_new_object();

@@ -14,6 +14,8 @@ struct task_info {
     __u64 start_ns, process_start_ns;
     __u64 cgroup_id;
     __u32 pid, tid, parent_pid;
+    __s32 priority;
+    __u32 cpu_group; /* threads with the same one share a CPU quota */
     __u32 unused;
     char name[TASK_NAME_BYTES], process_name[TASK_NAME_BYTES];
 };
@@ -42,6 +44,13 @@ enum sample_stack {
     SAMPLE_PART_STACK,  /* the frames up to where the daemon takes over */
 };
 
+enum sample_purpose {
+    SAMPLE_CPU,
+    SAMPLE_EXTRA,   /* the same, by the second clock */
+    SAMPLE_BLOCKED, /* where the thread was from blocked_ns to woken_ns */
+    SAMPLE_WAKER,   /* where it, or an interrupt, ended woken_tid's block at woken_ns */
+};
+
 struct sample_record {
     struct record_header header;
     struct task_info task;
@@ -55,12 +64,28 @@ struct sample_record {
     __u64 stack_id;
     __u32 generation;    /* of the stack map that holds stack_id */
     __u32 table_version; /* of the code table that the walk used; 0 if none */
-    __u32 weight_ns;
+    __u64 weight_ns;
+    __u64 blocked_ns, woken_ns;
+    __u32 woken_tid;
+    __u8 purpose; /* enum sample_purpose */
+    __u8 uninterruptible;
     __u16 frame_count;
     __u8 stack; /* enum sample_stack */
     __u8 end;   /* enum unwind_end */
     /* Innermost first. Only frame_count of them are sent. */
     __u64 frames[MAX_FRAMES];
+};
+
+/* What the task iterator gives of a blocked thread. The start of a sample_record follows. */
+struct sleeper {
+    __u64 switches; /* while this stays the same, the thread has not run */
+    struct unwind_frame frame;
+    __u64 first_page, pages;
+};
+
+enum {
+    SLEEPER_SAMPLE_BYTES =
+        __builtin_offsetof(struct sample_record, frames) + MAX_KERNEL_FRAMES * sizeof(__u64),
 };
 
 struct registers_record {
@@ -107,7 +132,8 @@ enum {
 
 /* One CPU's, which only it writes. */
 struct sampler_counts {
-    __u64 idle, outside, ring_full, skipped, spills;
+    __u64 idle, outside, ring_full, skipped, spills, extra_lost, blocked_lost;
     __u64 last_busy_tick_ns, last_period_ns, last_doorbell_ns;
+    __u64 unused[6];
 };
-_Static_assert(sizeof(struct sampler_counts) == 64, "CPUs share no cache line");
+_Static_assert(sizeof(struct sampler_counts) % 64 == 0, "CPUs share no cache line");

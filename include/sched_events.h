@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "block_choice.h"
 #include "records.h"
 
 enum sched_event {
@@ -16,6 +17,9 @@ enum sched_event {
     EVENT_CURRENT, /* this thread has the CPU, though no switch said so */
     EVENT_LEFT,    /* this thread moved out of scope, or to another tid */
     EVENT_GAP,     /* the ring is full, and events are being lost */
+    /* Before a switch to this thread. Then the time lost, and quota << 32 | period in microseconds.
+     */
+    EVENT_THROTTLED,
 };
 
 /* How a thread left its CPU. */
@@ -24,6 +28,12 @@ enum sched_leave {
     LEAVE_SLEEPING,
     LEAVE_UNINTERRUPTIBLE,
     LEAVE_DEAD
+};
+
+/* Whom a CPU quota held back: that thread, or all of its group that wait for that CPU. */
+enum {
+    THROTTLED_ALONE,
+    THROTTLED_GROUP
 };
 
 /* A thread is its tid, or one of these. */
@@ -74,6 +84,8 @@ static inline __u32 event_extra_words(enum sched_event kind)
 {
     if (kind == EVENT_TASK)
         return EVENT_TASK_WORDS;
+    if (kind == EVENT_THROTTLED)
+        return 2;
     return kind == EVENT_NEW || kind == EVENT_MIGRATE;
 }
 
@@ -83,8 +95,10 @@ struct sched_ring {
     __u64 last_event_ns;
     __u64 lost;
     __u32 current;
-    __u32 in_gap;
-    __u64 cpu_line[4];
+    __u16 in_gap;
+    __u16 stack_is_due; /* of the thread that is being switched to */
+    struct block_budget budget;
+    __u64 cpu_line[3];
     /* Written by the daemon. */
     __u64 tail;
     __u64 daemon_line[7];

@@ -95,9 +95,6 @@ UNWIND_INLINE enum unwind_end unwind_step(struct unwind_frame *frame,
             return UNWIND_CUT_UNREADABLE;
         cfa += rule->cfa_addend;
     }
-    /* Stacks grow down; only a rule that loads the CFA can lead to another stack. */
-    if (kind == UNWIND_DIRECT && cfa < frame->reg[ARCH_SP])
-        return UNWIND_CUT_NO_RULES;
 
     /* In the order that they usually lie on the stack. */
     __u64 spare = 0;

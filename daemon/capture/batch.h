@@ -41,7 +41,7 @@ struct kernel_code_record {
 struct window_settings {
     int64_t realtime_offset_ns, boottime_offset_ns;
     uint32_t hz;
-    bool sched;
+    bool sched, offcpu;
 };
 
 /* Each also does what those before it do. */

@@ -63,6 +63,7 @@ static struct window_settings present_settings(const struct capture *capture)
         .boottime_offset_ns = offset_from_monotonic(CLOCK_BOOTTIME),
         .hz = capture->config->hz,
         .sched = capture->config->sched,
+        .offcpu = capture->programs->takes_blocked_stacks,
     };
 }
 
@@ -77,7 +78,8 @@ static int on_ring_record(void *context, void *data, size_t size)
     struct capture *capture = context;
     uint32_t kind = ((const struct record_header *)data)->kind;
     bool is_copy = kind == RECORD_REGISTERS || kind == RECORD_STACK_PAGE;
-    capture->has_samples |= kind == RECORD_SAMPLE;
+    capture->has_samples |=
+        kind == RECORD_SAMPLE && ((const struct sample_record *)data)->purpose <= SAMPLE_EXTRA;
     if (kind != RECORD_DOORBELL && !(is_copy && capture->drops_copies))
         batch_add(capture->batch, data, size, NULL);
     return 0;
@@ -93,6 +95,8 @@ static void pass_on_kernel_counts(struct capture *capture)
         now.count[HEALTH_SAMPLES_LOST_RING] += counts->ring_full;
         now.count[HEALTH_SAMPLES_LOST_SKIPPED] += counts->skipped;
         now.count[HEALTH_STACK_MAP_SPILLS] += counts->spills;
+        now.count[HEALTH_EXTRA_SAMPLES_LOST] += counts->extra_lost;
+        now.count[HEALTH_BLOCKS_LOST] += counts->blocked_lost;
     }
     if (capture->merge) {
         now.count[HEALTH_SCHED_LOST_RING] = sched_merge_lost(capture->merge);
@@ -115,7 +119,7 @@ static void send_batch(struct capture *capture, uint64_t until_ns, enum batch_en
     batch->settings = capture->settings;
     batch->least_stack_map_entries = capture->config->stack_map_entries;
     if (capture->timeline)
-        batch->digest = timeline_take_digest(capture->timeline);
+        batch->digest = timeline_take_digest(capture->timeline, until_ns);
     resolver_submit(capture->resolver, batch);
 }
 
@@ -218,7 +222,7 @@ static void tick(struct capture *capture)
     } else if (syncs) {
         end_span(capture, time_ns, true);
         send_batch(capture, time_ns, BATCH_FLUSH);
-    } else if (capture->batch->entries->len) {
+    } else if (capture->batch->entries->len || capture->batch->health.count[HEALTH_SCHED_EVENTS]) {
         send_batch(capture, time_ns, BATCH_GOES_ON);
     }
     uint64_t next_ns = MIN(capture->span_end_ns, capture->window_end_ns);
@@ -292,8 +296,7 @@ struct capture *capture_start(sd_event *loop, struct programs *programs, struct 
             sched_merge_new(programs->sched_rings, programs->sched_words,
                             programs->budget.sched_ring_words, programs->possible_cpus);
     }
-    if (!programs_attach(programs, error) ||
-        !(capture->events = cpu_events_open(programs, config->hz, error)) ||
+    if (!(capture->events = cpu_events_open(programs, config->hz, error)) ||
         !join_loop(capture, loop, error)) {
         capture_free(capture);
         return NULL;

@@ -7,9 +7,11 @@
 #include <sys/uio.h>
 
 #include "base/array.h"
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/fd.h"
 #include "kernel/requirements.h"
+#include "kernel/return_hook.h"
 #include "profd.skel.h"
 
 #define SCHED_PROGRAMS(skeleton)                                                                 \
@@ -35,6 +37,16 @@ static void choose_programs(struct profd_bpf *skeleton, const struct config *con
     bool has_modules = btf && has_tracepoint(btf, "module_load");
     bpf_program__set_autoload(skeleton->progs.on_module_load, has_modules);
     bpf_program__set_autoload(skeleton->progs.on_module_free, has_modules);
+
+    bool offcpu = config->sched && config->offcpu;
+    bool has_return_tracepoint = btf && has_tracepoint(btf, "sched_exit_tp");
+    bool has_kprobes = g_file_test("/sys/bus/event_source/devices/kprobe", G_FILE_TEST_EXISTS);
+    bpf_program__set_autoload(skeleton->progs.on_return_tracepoint,
+                              offcpu && has_return_tracepoint);
+    bpf_program__set_autoload(skeleton->progs.on_return_kprobe,
+                              offcpu && !has_return_tracepoint && has_kprobes);
+    bpf_program__set_autoload(skeleton->progs.describe_sleeper, offcpu);
+    bpf_program__set_autoattach(skeleton->progs.describe_sleeper, false);
     btf__free(btf);
 }
 
@@ -47,6 +59,7 @@ static void configure(struct programs *programs, const struct config *config)
     skeleton->rodata->sched_ring_words = budget->sched_ring_words;
     skeleton->rodata->unwind_slot_mask = budget->unwind_lines - 1;
     skeleton->rodata->trace_scheduler = config->sched;
+    skeleton->rodata->started_ns = clock_ns(CLOCK_MONOTONIC);
     skeleton->rodata->in_scope_by_default = config->include_cgroups->len == 0;
     skeleton->rodata->stack_hash_seed = (uint64_t)g_random_int() << 32 | g_random_int();
 
@@ -76,6 +89,8 @@ static bool share_maps(struct programs *programs)
 {
     const struct profd_bpf *skeleton = programs->skeleton;
     programs->sampler_fd = bpf_program__fd(skeleton->progs.on_tick);
+    programs->extra_sampler_fd = bpf_program__fd(skeleton->progs.on_extra_tick);
+    programs->sleeper_fd = bpf_program__fd(skeleton->progs.describe_sleeper);
     programs->sample_ring_fd = bpf_map__fd(skeleton->maps.samples);
     programs->stack_map_fd = bpf_map__fd(skeleton->maps.stack_map);
     programs->code_tables_fd = bpf_map__fd(skeleton->maps.code_tables);
@@ -141,11 +156,31 @@ void programs_free(struct programs *programs)
         munmap(area->iov_base, area->iov_len);
     g_array_unref(programs->mappings);
     profd_bpf__destroy(programs->skeleton);
+    g_free(programs->offcpu_problem);
     g_free(programs);
+}
+
+static void attach_return_hook(struct programs *programs)
+{
+    struct profd_bpf *skeleton = programs->skeleton;
+    const struct bpf_program *kprobe = skeleton->progs.on_return_kprobe;
+    g_autofree char *function = bpf_program__autoload(kprobe) ? return_hook_function() : NULL;
+    if (function)
+        skeleton->links.on_return_kprobe = bpf_program__attach_kprobe(kprobe, false, function);
+    programs->takes_blocked_stacks = skeleton->bss->take_blocked_stacks =
+        skeleton->links.on_return_kprobe ||
+        bpf_program__autoload(skeleton->progs.on_return_tracepoint);
+    if (!programs->takes_blocked_stacks)
+        programs->offcpu_problem = g_strdup_printf(
+            "blocked stacks are not taken: this kernel has no sched_exit_tp tracepoint, and a "
+            "kprobe on finish_task_switch cannot be set: %s",
+            function ? g_strerror(errno) : "it has no kprobes or no such function");
 }
 
 bool programs_attach(struct programs *programs, GError **error)
 {
+    if (programs->sleeper_fd >= 0)
+        attach_return_hook(programs);
     if (profd_bpf__attach(programs->skeleton) == 0)
         return true;
     return fail(error, errno,
@@ -156,6 +191,11 @@ bool programs_attach(struct programs *programs, GError **error)
 void programs_set_period(struct programs *programs, uint32_t period_ns)
 {
     programs->skeleton->bss->tick_period_ns = period_ns;
+}
+
+void programs_set_extra_period(struct programs *programs, uint32_t period_ns)
+{
+    programs->skeleton->bss->extra_tick_period_ns = period_ns;
 }
 
 GArray *programs_take_census(const struct programs *programs)

@@ -12,6 +12,8 @@ struct programs {
     uint32_t possible_cpus;
     struct budget budget;
     bool sees_whole_host; /* as far as PID namespaces go */
+    bool takes_blocked_stacks;
+    char *offcpu_problem; /* why it does not, though it was asked to */
 
     /* Maps that the daemon shares with the kernel as memory. */
     const struct sampler_counts *sampler_counts;
@@ -21,7 +23,8 @@ struct programs {
     struct unwind_rule *unwind_rules;
     GArray *mappings; /* struct iovec */
 
-    int sampler_fd, sample_ring_fd, stack_map_fd, code_tables_fd, cgroups_seen_fd;
+    int sampler_fd, extra_sampler_fd, sleeper_fd;
+    int sample_ring_fd, stack_map_fd, code_tables_fd, cgroups_seen_fd;
 };
 
 /* Loads them; nothing runs yet. */
@@ -33,6 +36,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(programs_t, programs_free)
 /* Starts the tracing programs. The sampler is attached to each CPU's clock event. */
 bool programs_attach(struct programs *programs, GError **error);
 void programs_set_period(struct programs *programs, uint32_t period_ns);
+void programs_set_extra_period(struct programs *programs, uint32_t period_ns);
 
 /* Every thread in scope (struct census_entry); NULL if the kernel fails to list them. */
 GArray *programs_take_census(const struct programs *programs);

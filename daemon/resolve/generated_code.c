@@ -4,13 +4,15 @@
 #include "base/clock.h"
 #include "process/mapped_file.h"
 
-static void open_dump(struct process *process, const struct sample_record *sample, int root_fd)
+static void open_dump(const struct generated_code *code, int root_fd)
 {
+    struct process *process = code->process;
     array_each (struct mapping, mapping, process->mappings) {
         if (mapping->kind != MAPPING_JITDUMP || process->jit.has_dump)
             continue;
         struct stat status;
-        int fd = mapped_file_open(mapping, sample->task.tid, root_fd, &status, NULL);
+        int fd = mapped_file_open(code->errands, mapping, code->sample->task.tid, root_fd, &status,
+                                  NULL);
         process->jit.has_dump = fd >= 0;
         if (fd >= 0)
             jit_names_add_dump(process->jit.names, fd);
@@ -29,7 +31,7 @@ static void refresh(const struct generated_code *code)
         jit->names = jit_names_new(&owner, code->programs->budget.jit_process_bytes);
     }
     int root_fd = roots_find(code->roots, sample);
-    open_dump(code->process, sample, root_fd);
+    open_dump(code, root_fd);
     int map_fd = jit_names_refresh(jit->names, root_fd);
     uint64_t inode = map_fd < 0 ? 0 : programs_find_inode(code->programs, map_fd);
     if (inode != jit->map_inode) {

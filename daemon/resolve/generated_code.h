@@ -9,6 +9,7 @@
 struct generated_code {
     const struct programs *programs;
     struct roots *roots;
+    struct errands *errands;
     struct health *health;
     struct process *process; /* may be NULL */
     const struct sample_record *sample;

@@ -129,6 +129,7 @@ uint32_t identities_thread(struct identities *identities, const struct task_info
         .start_ns = task->start_ns,
         .process_name = process_name,
         .name = name,
+        .priority = task->priority,
     };
     return rec_writer_thread(identities->writer, &thread);
 }

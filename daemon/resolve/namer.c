@@ -3,6 +3,7 @@
 #include "base/array.h"
 #include "base/intern.h"
 #include "base/order.h"
+#include "resolve/name_cache.h"
 #include "resolve/unwinder.h"
 
 /* Set beside the number of a location, or of a stack with such a location. */
@@ -14,6 +15,7 @@ struct namer {
     struct rec_writer *writer;
     uint64_t window; /* rises whenever what is cached no longer holds */
     bool named_loaded_code;
+    struct name_cache *names;
     struct intern *frames;
     GArray *locations; /* uint32_t, in the order of frames; 0 while expected */
     GArray *expected;  /* uint64_t frames */
@@ -25,6 +27,7 @@ struct namer *namer_new(struct code_files *files, struct kernel_symbols *kernel)
     *namer = (struct namer){
         .files = files,
         .kernel = kernel,
+        .names = name_cache_new(),
         .frames = intern_new(sizeof(uint64_t)),
         .locations = g_array_new(false, true, sizeof(uint32_t)),
         .expected = array_of(uint64_t),
@@ -39,17 +42,18 @@ void namer_free(struct namer *namer)
     intern_free(namer->frames);
     g_array_unref(namer->locations);
     g_array_unref(namer->expected);
+    name_cache_free(namer->names);
     g_free(namer);
 }
 
 size_t namer_bytes(const struct namer *namer)
 {
-    return intern_memory_bytes(namer->frames) + namer->locations->len * sizeof(uint32_t);
+    return intern_memory_bytes(namer->frames) + namer->locations->len * sizeof(uint32_t) +
+           name_cache_bytes(namer->names);
 }
 
-void namer_begin_window(struct namer *namer, struct rec_writer *writer)
+static void forget_locations(struct namer *namer)
 {
-    namer->writer = writer;
     namer->window++;
     namer->named_loaded_code = false;
     intern_free(namer->frames);
@@ -58,10 +62,17 @@ void namer_begin_window(struct namer *namer, struct rec_writer *writer)
     g_array_set_size(namer->expected, 0);
 }
 
+void namer_begin_window(struct namer *namer, struct rec_writer *writer)
+{
+    namer->writer = writer;
+    forget_locations(namer);
+    name_cache_age(namer->names);
+}
+
 void namer_forget_loaded_code(struct namer *namer)
 {
     if (namer->named_loaded_code)
-        namer_begin_window(namer, namer->writer);
+        forget_locations(namer);
 }
 
 /* Valid until the next call. */
@@ -107,33 +118,46 @@ struct file_request {
     size_t answered;
 };
 
+static void name_offset(const struct file_request *request, uint64_t offset,
+                        const struct elf_name *name)
+{
+    struct rec_location location = {request->module, offset, name->function_offset, name->frames,
+                                    name->frame_count};
+    uint64_t frame = frame_in_file(request->file, offset);
+    *cached_location(request->namer, frame) = add_location(request->namer, &location);
+    name_cache_add(request->namer->names, frame, name);
+}
+
 static void on_name(void *context, size_t index, const struct elf_name *name)
 {
     struct file_request *request = context;
-    uint64_t offset = request->offsets[index];
-    struct rec_location location = {request->module, offset, name->function_offset, name->frames,
-                                    name->frame_count};
-    *cached_location(request->namer, frame_in_file(request->file, offset)) =
-        add_location(request->namer, &location);
+    name_offset(request, request->offsets[index], name);
     request->answered = index + 1;
 }
 
-static void name_in_file(struct namer *namer, uint32_t number, const uint64_t *offsets,
-                         size_t count)
+static void name_in_file(struct namer *namer, uint32_t number, uint64_t *offsets, size_t count)
 {
     struct code_file *file = code_files_find(namer->files, number);
-    struct rec_module module = {.code = REC_NATIVE, .path = file ? file->path : NULL};
-    if (file && file->elf) {
-        module.build_id = elf_file_build_id(file->elf);
-        module.has_shift = elf_file_shift(file->elf, &module.shift);
-    }
+    struct rec_module module = {.code = REC_NATIVE,
+                                .path = file ? file->path : NULL,
+                                .build_id =
+                                    file && file->elf ? elf_file_build_id(file->elf) : NULL};
     struct file_request request = {namer, number, rec_writer_module(namer->writer, &module),
                                    offsets, 0};
+    size_t unknown = 0;
+    for (size_t i = 0; i < count; i++) {
+        struct elf_name name;
+        if (name_cache_recall(namer->names, frame_in_file(number, offsets[i]), &name))
+            name_offset(&request, offsets[i], &name);
+        else
+            offsets[unknown++] = offsets[i];
+    }
     g_autoptr(GError) error = NULL;
-    if (file && file->elf && !elf_file_names(file->elf, offsets, count, on_name, &request, &error))
+    if (unknown && file && file->elf &&
+        !elf_file_names(file->elf, offsets, unknown, on_name, &request, &error))
         code_files_blame(namer->files, file, error);
-    for (size_t i = request.answered; i < count; i++)
-        on_name(&request, i, &(struct elf_name){.function_offset = offsets[i]});
+    for (size_t i = request.answered; i < unknown; i++)
+        name_offset(&request, offsets[i], &(struct elf_name){.function_offset = offsets[i]});
 }
 
 static int by_value(const void *a, const void *b)

@@ -1,6 +1,7 @@
 #include "resolve/pipeline.h"
 
 #include "base/array.h"
+#include "resolve/blocks.h"
 
 static void on_mapping(struct pipeline *pipeline, const struct mapping_record *record)
 {
@@ -32,6 +33,16 @@ static void on_kernel_code(struct pipeline *pipeline, const struct record_header
     namer_forget_loaded_code(pipeline->namer);
 }
 
+static void on_sample(struct pipeline *pipeline, const struct sample_record *sample)
+{
+    if (sample->purpose == SAMPLE_BLOCKED)
+        blocks_add(pipeline, sample);
+    else if (sample->purpose == SAMPLE_WAKER)
+        blocks_add_waker(pipeline, sample);
+    else
+        pipeline_cpu_sample(pipeline, sample);
+}
+
 static void on_record(struct pipeline *pipeline, const struct record_header *header)
 {
     const void *record = header;
@@ -39,7 +50,7 @@ static void on_record(struct pipeline *pipeline, const struct record_header *hea
     struct stack_copy *copy = &pipeline->copy;
     switch (header->kind) {
     case RECORD_SAMPLE:
-        pipeline_sample(pipeline, record);
+        on_sample(pipeline, record);
         break;
     case RECORD_REGISTERS:
         copy->registers = record;
@@ -81,6 +92,8 @@ static void write_digest(struct pipeline *pipeline, struct sched_digest *digest,
     array_each (struct task_info, task, digest->tasks)
         *next++ = identities_thread(pipeline->identities, task, now_ns);
     sched_digest_write(digest, threads, pipeline->window.writer);
+    if (pipeline->programs->takes_blocked_stacks)
+        blocks_add_ongoing(pipeline, digest, threads);
 }
 
 void pipeline_run(struct pipeline *pipeline, struct batch *batch)

@@ -21,10 +21,20 @@ struct pipeline {
     struct namer *namer;
     struct identities *identities;
     struct remarks *remarks;
+    struct blocks *blocks;
+    struct errands *errands;
     struct stack_copy copy; /* for the sample that comes next */
 };
 
 /* Writes a batch's records, in time order, and its scheduler digest to the open window. */
 void pipeline_run(struct pipeline *pipeline, struct batch *batch);
 
-void pipeline_sample(struct pipeline *pipeline, const struct sample_record *sample);
+void pipeline_cpu_sample(struct pipeline *pipeline, const struct sample_record *sample);
+
+/* The same in steps. The process is NULL if the sample has no user stack, or it is not known. */
+struct process *pipeline_process(struct pipeline *pipeline, const struct sample_record *sample);
+void pipeline_walk(struct pipeline *pipeline, struct process *process,
+                   const struct sample_record *sample, struct walked_stack *stack);
+/* The stack's number in the recording; 0 if it is empty. */
+uint32_t pipeline_name(struct pipeline *pipeline, struct process *process,
+                       const struct sample_record *sample, const struct walked_stack *stack);

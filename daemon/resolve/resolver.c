@@ -5,10 +5,14 @@
 #include <sys/eventfd.h>
 
 #include "base/clock.h"
+#include "base/errand.h"
 #include "base/fd.h"
-#include "resolve/pipeline.h"
+#include "kernel/loaded_programs.h"
+#include "resolve/blocks.h"
+#include "resolve/steal.h"
 
 #define EXPIRY_NS (500 * NS_PER_MS)
+#define ERRAND_TIME_LIMIT_NS NS_PER_S
 #define RECENT_NS (60 * NS_PER_S)
 
 struct resolver {
@@ -19,7 +23,8 @@ struct resolver {
     atomic_bool window_full;
     int sync_fd;
     bool asked_to_end_window;
-    uint64_t expired_ns, counted_failures, counted_restarts;
+    uint64_t expired_ns, counted_failures, counted_restarts, counted_errands;
+    struct steal_meter steal;
 
     GMutex lock; /* of the rest */
     struct resolver_status status;
@@ -54,6 +59,9 @@ static void flush(struct resolver *resolver, uint64_t until_ns)
     count[HEALTH_READER_RESTARTS] += growth(reader.restarts, &resolver->counted_restarts);
     count[HEALTH_FILES_UNREADABLE] +=
         growth(code_files_failures(pipeline->files), &resolver->counted_failures);
+    count[HEALTH_READS_TIMED_OUT] +=
+        growth(errands_abandoned(pipeline->errands), &resolver->counted_errands);
+    steal_meter_write(&resolver->steal, pipeline->window.writer, until_ns);
     struct health counted = window_flush(&pipeline->window, until_ns);
 
     g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&resolver->lock);
@@ -117,6 +125,8 @@ static void *run(void *data)
     processes_scan(pipeline->processes);
     g_autoptr(GError) error = NULL;
     pipeline->kernel = kernel_symbols_new("/proc/kallsyms", &error);
+    if (pipeline->kernel)
+        loaded_programs_describe(pipeline->kernel);
     pipeline->namer = namer_new(pipeline->files, pipeline->kernel);
     g_mutex_lock(&resolver->lock);
     resolver->kernel_problem = error ? g_strdup(error->message) : NULL;
@@ -144,10 +154,13 @@ struct resolver *resolver_new(const struct programs *programs, struct store *sto
     pipeline->window.store = store;
     pipeline->stacks = stacks;
     pipeline->elf_reader = elf_reader_new(programs->budget.elf_reader_bytes);
-    pipeline->files = code_files_new(pipeline->elf_reader);
+    pipeline->errands = errands_new(ERRAND_TIME_LIMIT_NS);
+    pipeline->blocks = blocks_new();
+    pipeline->files = code_files_new(pipeline->elf_reader, pipeline->errands);
     pipeline->roots = roots_new();
-    pipeline->processes = processes_new();
-    pipeline->unwinder = unwinder_new(programs, pipeline->files, pipeline->roots);
+    pipeline->processes = processes_new(pipeline->errands);
+    pipeline->unwinder =
+        unwinder_new(programs, pipeline->files, pipeline->roots, pipeline->processes);
     pipeline->identities = identities_new(programs->cgroups_seen_fd);
     pipeline->remarks = remarks_new();
     resolver->queue = g_async_queue_new();
@@ -170,6 +183,8 @@ void resolver_free(struct resolver *resolver)
     if (resolver->thread)
         g_thread_join(resolver->thread);
     struct pipeline *pipeline = &resolver->pipeline;
+    steal_meter_clear(&resolver->steal);
+    blocks_free(pipeline->blocks);
     remarks_free(pipeline->remarks);
     identities_free(pipeline->identities);
     namer_free(pipeline->namer);
@@ -179,6 +194,7 @@ void resolver_free(struct resolver *resolver)
     roots_free(pipeline->roots);
     code_files_free(pipeline->files);
     elf_reader_free(pipeline->elf_reader);
+    errands_free(pipeline->errands);
     if (pipeline->kernel)
         kernel_symbols_free(pipeline->kernel);
     g_async_queue_unref(resolver->queue);

@@ -4,67 +4,102 @@
 #include "resolve/generated_code.h"
 #include "resolve/pipeline.h"
 
-struct resolved_stack {
-    uint64_t innermost;
-    struct tree_stack callers;
-    enum unwind_end end;
-    bool by_daemon;
-};
-
-static bool is_user_frame(uint64_t frame)
+struct process *pipeline_process(struct pipeline *pipeline, const struct sample_record *sample)
 {
-    return frame_kind(frame) != FRAME_KERNEL;
+    return sample->user_pc ? processes_for_sample(pipeline->processes, sample) : NULL;
 }
 
-static void spell_out(const struct resolved_stack *stack, struct walked_stack *walked)
+/* The kernel walked by mappings that had just changed, so only the sampled address is sure. */
+static bool was_misled(const struct process *process, const struct sample_record *sample)
 {
-    walked->frames[walked->count++] = stack->innermost;
-    for (uint32_t node = stack->callers.node; node;) {
-        const struct frame_node *frame = frame_tree_node(stack->callers.tree, node);
-        walked->frames[walked->count++] = frame->frame;
+    return sample->table_version && process &&
+           sample->table_version <= process->table.wrong_up_to_version;
+}
+
+static bool is_finished(const struct process *process, const struct sample_record *sample)
+{
+    return sample->stack != SAMPLE_PART_STACK && !was_misled(process, sample);
+}
+
+static void spell_out(struct pipeline *pipeline, const struct sample_record *sample,
+                      struct walked_stack *stack)
+{
+    struct tree_stack callers = {0};
+    stack->end = sample->end;
+    stack->count = 0;
+    if (sample->stack != SAMPLE_PART_STACK &&
+        !stack_table_callers(pipeline->stacks, sample, &callers))
+        return;
+    stack->count = sample->frame_count;
+    memcpy(stack->frames, sample->frames, stack->count * sizeof(*stack->frames));
+    for (uint32_t node = sample->stack == SAMPLE_KNOWN_STACK ? callers.node : 0; node;) {
+        const struct frame_node *frame = frame_tree_node(callers.tree, node);
+        stack->frames[stack->count++] = frame->frame;
         node = frame->caller;
     }
 }
 
-/* False if there is no frame at all. */
-static bool resolve_stack(struct pipeline *pipeline, struct process *process,
-                          const struct sample_record *sample, struct resolved_stack *stack)
+void pipeline_walk(struct pipeline *pipeline, struct process *process,
+                   const struct sample_record *sample, struct walked_stack *stack)
 {
-    *stack = (struct resolved_stack){.end = sample->end};
-    bool misled = sample->table_version && process &&
-                  sample->table_version <= process->table.wrong_up_to_version;
-    struct walked_stack walked;
-    walked.count = 0;
-    if (sample->stack == SAMPLE_PART_STACK) {
-        walked.count = sample->frame_count;
-        memcpy(walked.frames, sample->frames, walked.count * sizeof(*walked.frames));
-    } else {
-        if (!stack_table_callers(pipeline->stacks, sample, &stack->callers) || !sample->frame_count)
-            return false;
-        stack->innermost = sample->frames[0];
-        if (!misled)
-            return true;
-        spell_out(stack, &walked);
-    }
-
-    /* The kernel walked by mappings that had just changed: only the sampled address is sure. */
-    while (misled && walked.count && is_user_frame(walked.frames[walked.count - 1]))
-        walked.count--;
+    spell_out(pipeline, sample, stack);
+    if (!sample->user_pc || is_finished(process, sample))
+        return;
+    bool misled = was_misled(process, sample);
+    while (misled && stack->count && frame_kind(stack->frames[stack->count - 1]) != FRAME_KERNEL)
+        stack->count--;
     bool has_copy = !misled && stack_copy_is_for(&pipeline->copy, &sample->header);
-    walked.end = misled ? UNWIND_CUT_UNMAPPED : UNWIND_CUT_NO_ROOM;
-    unwinder_finish(pipeline->unwinder, process, sample, has_copy ? &pipeline->copy : NULL,
-                    &walked);
-    *stack = (struct resolved_stack){
-        .innermost = walked.frames[0],
-        .callers = stack_table_add(pipeline->stacks, walked.frames + 1, walked.count - 1),
-        .end = walked.end,
-        .by_daemon = true,
-    };
-    return true;
+    stack->end = misled ? UNWIND_CUT_UNMAPPED : UNWIND_CUT_NO_ROOM;
+    unwinder_finish(pipeline->unwinder, process, sample, has_copy ? &pipeline->copy : NULL, stack);
+    if (process)
+        unwinder_teach(pipeline->unwinder, process, sample);
 }
 
-static void count_stack(struct health *health, const struct sample_record *sample,
-                        const struct resolved_stack *stack, struct named_stack named)
+static struct named_stack name_in_tree(struct pipeline *pipeline, struct process *process,
+                                       const struct sample_record *sample,
+                                       struct tree_stack callers, uint64_t innermost,
+                                       enum unwind_end end)
+{
+    struct generated_code code = {.programs = pipeline->programs,
+                                  .roots = pipeline->roots,
+                                  .errands = pipeline->errands,
+                                  .health = &pipeline->window.unflushed,
+                                  .process = process,
+                                  .sample = sample};
+    struct named_stack named = namer_name(pipeline->namer, callers, innermost,
+                                          &(struct generated_names){generated_code_name, &code});
+    if (!process)
+        return named;
+    bool cut = end != UNWIND_WHOLE;
+    if (cut || named.has_unnamed_frames)
+        remarks_explain(
+            pipeline->remarks, process, sample,
+            identities_thread(pipeline->identities, &sample->task, sample->header.time_ns),
+            (struct shortcoming){code.unnamed, code.asked && cut});
+    if (process->table.incomplete)
+        unwinder_teach(pipeline->unwinder, process, sample);
+    return named;
+}
+
+static struct named_stack name_walked(struct pipeline *pipeline, struct process *process,
+                                      const struct sample_record *sample,
+                                      const struct walked_stack *stack)
+{
+    if (!stack->count)
+        return (struct named_stack){0};
+    return name_in_tree(pipeline, process, sample,
+                        stack_table_add(pipeline->stacks, stack->frames + 1, stack->count - 1),
+                        stack->frames[0], stack->end);
+}
+
+uint32_t pipeline_name(struct pipeline *pipeline, struct process *process,
+                       const struct sample_record *sample, const struct walked_stack *stack)
+{
+    return name_walked(pipeline, process, sample, stack).number;
+}
+
+static void count_sample(struct health *health, const struct sample_record *sample, bool by_kernel,
+                         enum unwind_end end, struct named_stack named)
 {
     static const enum health_counter cut_by[] = {
         [UNWIND_CUT_TOO_DEEP] = HEALTH_TRUNCATED_TOO_DEEP,
@@ -73,44 +108,45 @@ static void count_stack(struct health *health, const struct sample_record *sampl
         [UNWIND_CUT_UNMAPPED] = HEALTH_TRUNCATED_UNMAPPED,
         [UNWIND_CUT_NO_ROOM] = HEALTH_TRUNCATED_NO_ROOM,
     };
-    if (stack->end != UNWIND_WHOLE)
-        health->count[cut_by[stack->end]]++;
+    health->count[HEALTH_SAMPLES_TOTAL]++;
+    health->count[HEALTH_SAMPLES_MISSED] += !named.number;
+    if (!named.number)
+        return;
+    if (end != UNWIND_WHOLE)
+        health->count[cut_by[end]]++;
     if (sample->user_pc)
-        health->count[stack->by_daemon ? HEALTH_SAMPLES_IN_DAEMON : HEALTH_SAMPLES_IN_KERNEL]++;
+        health->count[by_kernel ? HEALTH_SAMPLES_IN_KERNEL : HEALTH_SAMPLES_IN_DAEMON]++;
     health->count[HEALTH_SAMPLES_UNNAMED] += named.has_unnamed_frames;
 }
 
-void pipeline_sample(struct pipeline *pipeline, const struct sample_record *sample)
+void pipeline_cpu_sample(struct pipeline *pipeline, const struct sample_record *sample)
 {
-    struct health *health = &pipeline->window.unflushed;
-    struct process *process =
-        sample->user_pc ? processes_for_sample(pipeline->processes, sample) : NULL;
+    struct process *process = pipeline_process(pipeline, sample);
+    bool by_kernel = is_finished(process, sample);
+    enum unwind_end end = sample->end;
+    struct named_stack named = {0};
+    struct tree_stack callers;
+    if (!by_kernel) {
+        struct walked_stack stack;
+        pipeline_walk(pipeline, process, sample, &stack);
+        named = name_walked(pipeline, process, sample, &stack);
+        end = stack.end;
+    } else if (stack_table_callers(pipeline->stacks, sample, &callers) && sample->frame_count) {
+        named = name_in_tree(pipeline, process, sample, callers, sample->frames[0], end);
+    }
+
     struct rec_sample row = {
         .time_ns = MAX(sample->header.time_ns, pipeline->window.start_ns),
         .weight_ns = sample->weight_ns,
         .thread = identities_thread(pipeline->identities, &sample->task, sample->header.time_ns),
         .cpu = sample->header.cpu,
+        .stack = named.number,
+        .truncated = named.number && end != UNWIND_WHOLE,
     };
-    struct resolved_stack stack;
-    if (resolve_stack(pipeline, process, sample, &stack)) {
-        struct generated_code code = {.programs = pipeline->programs,
-                                      .roots = pipeline->roots,
-                                      .health = health,
-                                      .process = process,
-                                      .sample = sample};
-        struct named_stack named =
-            namer_name(pipeline->namer, stack.callers, stack.innermost,
-                       &(struct generated_names){generated_code_name, &code});
-        row.stack = named.number;
-        row.truncated = stack.end != UNWIND_WHOLE;
-        count_stack(health, sample, &stack, named);
-        if (process && (row.truncated || named.has_unnamed_frames))
-            remarks_explain(pipeline->remarks, process, sample, row.thread,
-                            (struct shortcoming){code.unnamed, code.asked && row.truncated});
+    if (sample->purpose == SAMPLE_EXTRA) {
+        rec_writer_extra_sample(pipeline->window.writer, &row);
+        return;
     }
-    if (process && (stack.by_daemon || process->table.incomplete))
-        unwinder_teach(pipeline->unwinder, process, sample);
-    health->count[HEALTH_SAMPLES_TOTAL]++;
-    health->count[HEALTH_SAMPLES_MISSED] += !row.stack;
     rec_writer_sample(pipeline->window.writer, &row);
+    count_sample(&pipeline->window.unflushed, sample, by_kernel, end, named);
 }

@@ -17,19 +17,21 @@ struct unwinder {
     int code_tables_fd;
     struct code_files *files;
     struct roots *roots;
+    struct processes *processes;
     struct rule_cache *rules;
     GArray *rows;
     uint32_t last_version;
 };
 
 struct unwinder *unwinder_new(const struct programs *programs, struct code_files *files,
-                              struct roots *roots)
+                              struct roots *roots, struct processes *processes)
 {
     struct unwinder *unwinder = g_new(struct unwinder, 1);
     *unwinder = (struct unwinder){
         .code_tables_fd = programs->code_tables_fd,
         .files = files,
         .roots = roots,
+        .processes = processes,
         .rules = rule_cache_new(programs->unwind_lines, programs->budget.unwind_lines,
                                 programs->unwind_rules),
         .rows = array_of(struct unwind_row),
@@ -80,8 +82,9 @@ static const struct mapping *meet(struct unwinder *unwinder, struct process *pro
     uint64_t now_ns = sample->header.time_ns;
     if (!process)
         return NULL;
-    struct mapping *mapping = pc == sample->user_pc ? process_find_leaf(process, pc, now_ns)
-                                                    : mappings_find(process->mappings, pc);
+    struct mapping *mapping = pc == sample->user_pc
+                                  ? processes_find_leaf(unwinder->processes, process, pc, now_ns)
+                                  : mappings_find(process->mappings, pc);
     if (!mapping || mapping->kind == MAPPING_JITDUMP || frame_kind(pc) != FRAME_GENERATED)
         return NULL;
     if (mapping->kind != MAPPING_GENERATED && !mapping->file)

@@ -35,7 +35,7 @@ enum {
 struct unwinder;
 
 struct unwinder *unwinder_new(const struct programs *programs, struct code_files *files,
-                              struct roots *roots);
+                              struct roots *roots, struct processes *processes);
 void unwinder_free(struct unwinder *unwinder);
 
 /* Appends the rest of the stack, or with no copy just a leaf if it has none. process may be NULL.

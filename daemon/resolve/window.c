@@ -65,6 +65,7 @@ void window_begin(struct window *window, const struct window_settings *settings)
         .boottime_offset_ns = settings->boottime_offset_ns,
         .hz = settings->hz,
         .sched = settings->sched,
+        .offcpu = settings->offcpu,
         .cpus = (void *)cpus->data,
         .cpu_count = cpus->len,
     };
@@ -82,6 +83,8 @@ static void count_as_unwritten(struct health *health)
     health->count[HEALTH_SAMPLES_LOST_UNWRITTEN] += health->count[HEALTH_SAMPLES_TOTAL];
     for (size_t i = 0; i < G_N_ELEMENTS(of_kept_samples); i++)
         health->count[of_kept_samples[i]] = 0;
+    health->count[HEALTH_BLOCKS_LOST] += health->count[HEALTH_BLOCKS_TOTAL];
+    health->count[HEALTH_BLOCKS_TOTAL] = health->count[HEALTH_BLOCKS_TRUNCATED] = 0;
     health->count[HEALTH_SCHED_LOST_UNWRITTEN] += health->count[HEALTH_SCHED_EVENTS];
     health->count[HEALTH_SCHED_EVENTS] = 0;
 }

@@ -15,6 +15,7 @@
 
 struct code_files {
     struct elf_reader *reader;
+    struct errands *errands;
     GHashTable *by_identity; /* owns the files */
     GHashTable *by_number;
     uint32_t last_number;
@@ -42,10 +43,11 @@ static void file_free(void *data)
     g_free(file);
 }
 
-struct code_files *code_files_new(struct elf_reader *reader)
+struct code_files *code_files_new(struct elf_reader *reader, struct errands *errands)
 {
     struct code_files *files = g_new0(struct code_files, 1);
     files->reader = reader;
+    files->errands = errands;
     files->by_identity = g_hash_table_new_full(identity_hash, identity_equal, NULL, file_free);
     files->by_number = g_hash_table_new(NULL, NULL);
     return files;
@@ -128,7 +130,7 @@ static struct code_file *find_file(struct code_files *files, const struct mappin
     if (mapping->kind == MAPPING_VDSO)
         fail(&error, ENOTSUP, "the vDSO of a 32-bit process is not read");
     else
-        fd = mapped_file_open(mapping, tid, root_fd, &status, &error);
+        fd = mapped_file_open(files->errands, mapping, tid, root_fd, &status, &error);
     if (holds_generated_code(mapping, fd))
         return NULL;
     if (mapping->offset + (mapping->end - mapping->start) > UINT64_C(1) << FRAME_OFFSET_BITS)

@@ -1,6 +1,7 @@
 /* The files whose code stacks have met: each is opened once, however many processes map it. */
 #pragma once
 
+#include "base/errand.h"
 #include "process/mapping.h"
 #include "symbols/elf_reader.h"
 
@@ -22,7 +23,7 @@ struct code_file {
 
 struct code_files;
 
-struct code_files *code_files_new(struct elf_reader *reader);
+struct code_files *code_files_new(struct elf_reader *reader, struct errands *errands);
 void code_files_free(struct code_files *files);
 
 /* Gives a mapping of a file its file; or makes it generated code, if that is what the file holds.

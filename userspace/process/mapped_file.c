@@ -62,17 +62,52 @@ static int locate(const struct mapping *mapping, uint32_t tid, int root_fd, stru
     return -1;
 }
 
-int mapped_file_open(const struct mapping *mapping, uint32_t tid, int root_fd, struct stat *status,
-                     GError **error)
+struct open_job {
+    struct mapping mapping;
+    uint32_t tid;
+    int root_fd, fd;
+    struct stat status;
+    GError *error;
+};
+
+static void open_file(void *data)
 {
-    auto_fd int place = locate(mapping, tid, root_fd, status);
-    if (place < 0) {
-        fail(error, ENOENT, "%s was gone or changed before it could be read", mapping->path);
+    struct open_job *job = data;
+    const char *path = job->mapping.path;
+    auto_fd int place = locate(&job->mapping, job->tid, job->root_fd, &job->status);
+    if (place < 0)
+        fail(&job->error, ENOENT, "%s was gone or changed before it could be read", path);
+    else if ((job->fd = reopen_for_reading(place)) < 0)
+        fail(&job->error, errno, "cannot open %s: %s", path, g_strerror(errno));
+}
+
+static void job_free(void *data)
+{
+    struct open_job *job = data;
+    g_ref_string_release(job->mapping.path);
+    close_fd(&job->root_fd);
+    close_fd(&job->fd);
+    g_clear_error(&job->error);
+    g_free(job);
+}
+
+int mapped_file_open(struct errands *errands, const struct mapping *mapping, uint32_t tid,
+                     int root_fd, struct stat *status, GError **error)
+{
+    struct open_job *job = g_new(struct open_job, 1);
+    *job = (struct open_job){
+        .mapping = *mapping, .tid = tid, .root_fd = fcntl(root_fd, F_DUPFD_CLOEXEC, 0), .fd = -1};
+    g_ref_string_acquire(mapping->path);
+    if (!errands_run(errands, open_file, job, job_free)) {
+        fail(error, ETIMEDOUT, "cannot open %s: its process or filesystem does not answer",
+             mapping->path);
         return -1;
     }
-    int fd = reopen_for_reading(place);
-    if (fd < 0)
-        fail(error, errno, "cannot open %s: %s", mapping->path, g_strerror(errno));
+    int fd = g_steal_fd(&job->fd);
+    *status = job->status;
+    if (job->error)
+        g_propagate_error(error, g_steal_pointer(&job->error));
+    job_free(job);
     return fd;
 }
 

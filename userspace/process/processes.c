@@ -5,6 +5,7 @@
 #include "process/procfs.h"
 
 struct processes {
+    struct errands *errands;
     GHashTable *by_pid;
     /* By pid, for those that may have ended: when they were seen to have, or 0. */
     GHashTable *ending;
@@ -20,9 +21,10 @@ static void process_free(void *data)
     g_free(process);
 }
 
-struct processes *processes_new(void)
+struct processes *processes_new(struct errands *errands)
 {
     struct processes *processes = g_new0(struct processes, 1);
+    processes->errands = errands;
     processes->by_pid = g_hash_table_new_full(NULL, NULL, NULL, process_free);
     processes->ending = g_hash_table_new(NULL, NULL);
     return processes;
@@ -57,12 +59,43 @@ static struct process *put(struct processes *processes, uint32_t pid, GArray *ma
     return process;
 }
 
+struct maps_job {
+    pid_t tid;
+    uint64_t stack_start;
+    GArray *mappings;
+};
+
+static void read_maps(void *data)
+{
+    struct maps_job *job = data;
+    job->mappings = procfs_read_mappings(job->tid, &job->stack_start);
+}
+
+static void discard_maps(void *data)
+{
+    g_autofree struct maps_job *job = data;
+    g_clear_pointer(&job->mappings, g_array_unref);
+}
+
+/* A process that hangs with its address space locked would hang the reader too. */
+static GArray *read_mappings(struct processes *processes, uint32_t tid, uint64_t *stack_start)
+{
+    struct maps_job *job = g_new(struct maps_job, 1);
+    *job = (struct maps_job){.tid = (pid_t)tid};
+    if (!errands_run(processes->errands, read_maps, job, discard_maps))
+        return NULL;
+    GArray *mappings = job->mappings;
+    *stack_start = job->stack_start;
+    g_free(job);
+    return mappings;
+}
+
 /* If wanted_stack_start is not 0, only that run of a program will do. */
 static struct process *read_process(struct processes *processes, uint32_t pid, uint32_t tid,
                                     uint64_t wanted_stack_start)
 {
     uint64_t stack_start = 0;
-    g_autoptr(GArray) mappings = procfs_read_mappings((pid_t)tid, &stack_start);
+    g_autoptr(GArray) mappings = read_mappings(processes, tid, &stack_start);
     if (!mappings || (wanted_stack_start && stack_start != wanted_stack_start))
         return NULL;
     struct process *process =
@@ -161,14 +194,15 @@ struct process *processes_for_sample(struct processes *processes,
     return process;
 }
 
-struct mapping *process_find_leaf(struct process *process, uint64_t address, uint64_t now_ns)
+struct mapping *processes_find_leaf(struct processes *processes, struct process *process,
+                                    uint64_t address, uint64_t now_ns)
 {
     struct mapping *mapping = mappings_find(process->mappings, address);
     if (mapping || now_ns - process->looked_up_ns < NS_PER_S)
         return mapping;
     process->looked_up_ns = now_ns;
     uint64_t stack_start = 0;
-    g_autoptr(GArray) present = procfs_read_mappings((pid_t)process->pid, &stack_start);
+    g_autoptr(GArray) present = read_mappings(processes, process->pid, &stack_start);
     mapping = stack_start == process->instance.stack_start ? mappings_find(present, address) : NULL;
     if (!mapping)
         return NULL;

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "base/errand.h"
 #include "jit/jit_names.h"
 #include "process/mapping.h"
 #include "records.h"
@@ -41,7 +42,7 @@ struct process {
 
 struct processes;
 
-struct processes *processes_new(void);
+struct processes *processes_new(struct errands *errands);
 void processes_free(struct processes *processes);
 
 /* Reads those that are running from /proc. */
@@ -61,7 +62,8 @@ void processes_lose_events(struct processes *processes, uint64_t until_ns);
 struct process *processes_for_sample(struct processes *processes,
                                      const struct sample_record *sample);
 /* The mapping at address, looked up in /proc if no event told of it, as after mremap(). */
-struct mapping *process_find_leaf(struct process *process, uint64_t address, uint64_t now_ns);
+struct mapping *processes_find_leaf(struct processes *processes, struct process *process,
+                                    uint64_t address, uint64_t now_ns);
 
 /* Forgets those that had ended by now_ns, up to which all samples must have been seen. */
 void processes_expire(struct processes *processes, uint64_t now_ns);

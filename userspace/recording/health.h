@@ -21,6 +21,10 @@
     X(SAMPLES_LOST_RING, "samples.lost_by_cause.ring_full")                \
     X(SAMPLES_LOST_SKIPPED, "samples.lost_by_cause.skipped_by_kernel")     \
     X(SAMPLES_LOST_UNWRITTEN, "samples.lost_by_cause.write_failed")        \
+    X(EXTRA_SAMPLES_LOST, "samples.extra_lost")                            \
+    X(BLOCKS_TOTAL, "blocked_stacks.total")                                \
+    X(BLOCKS_TRUNCATED, "blocked_stacks.truncated")                        \
+    X(BLOCKS_LOST, "blocked_stacks.lost")                                  \
     X(STACK_MAP_RESIZES, "stack_map.resizes")                              \
     X(STACK_MAP_SPILLS, "stack_map.spills")                                \
     X(SCHED_EVENTS, "sched.events")                                        \
@@ -29,6 +33,7 @@
     X(SCHED_LOST_UNWRITTEN, "sched.lost_by_cause.write_failed")            \
     X(MAPPING_RECORDS_LOST, "names.mapping_records_lost")                  \
     X(FILES_UNREADABLE, "names.files_unreadable")                          \
+    X(READS_TIMED_OUT, "names.reads_timed_out")                            \
     X(READER_RESTARTS, "names.reader_restarts")                            \
     X(JIT_BAD_RECORDS, "names.jit_bad_records")
 

@@ -2,7 +2,7 @@
 
 #define NO_EVENT UINT64_MAX
 
-struct cursor {
+struct ring_reader {
     uint64_t next_ns; /* the time of the event at tail */
     uint64_t last_ns; /* of the one before */
     uint64_t tail, head;
@@ -13,8 +13,8 @@ struct cursor {
 struct sched_merge {
     struct sched_ring *rings;
     uint32_t mask, cpus;
-    struct cursor *cursors;
-    struct cursor **heap; /* the earliest first */
+    struct ring_reader *readers;
+    struct ring_reader **heap; /* the earliest first */
 };
 
 struct sched_merge *sched_merge_new(struct sched_ring *rings, const __u64 *words,
@@ -25,12 +25,12 @@ struct sched_merge *sched_merge_new(struct sched_ring *rings, const __u64 *words
         .rings = rings,
         .mask = ring_words - 1,
         .cpus = cpus,
-        .cursors = g_new(struct cursor, cpus),
-        .heap = g_new(struct cursor *, cpus),
+        .readers = g_new(struct ring_reader, cpus),
+        .heap = g_new(struct ring_reader *, cpus),
     };
     for (uint32_t cpu = 0; cpu < cpus; cpu++)
-        merge->cursors[cpu] =
-            (struct cursor){.words = words + (size_t)cpu * ring_words, .cpu = cpu};
+        merge->readers[cpu] =
+            (struct ring_reader){.words = words + (size_t)cpu * ring_words, .cpu = cpu};
     return merge;
 }
 
@@ -38,27 +38,27 @@ void sched_merge_free(struct sched_merge *merge)
 {
     if (!merge)
         return;
-    g_free(merge->cursors);
+    g_free(merge->readers);
     g_free(merge->heap);
     g_free(merge);
 }
 
-static inline void peek(struct cursor *cursor, uint32_t mask)
+static inline void peek(struct ring_reader *reader, uint32_t mask)
 {
-    for (; cursor->tail != cursor->head; cursor->tail++) {
-        uint64_t word = cursor->words[cursor->tail & mask];
+    for (; reader->tail != reader->head; reader->tail++) {
+        uint64_t word = reader->words[reader->tail & mask];
         if (event_kind(word) != EVENT_CLOCK) {
-            cursor->next_ns = cursor->last_ns + (word >> EVENT_DELTA_SHIFT);
+            reader->next_ns = reader->last_ns + (word >> EVENT_DELTA_SHIFT);
             return;
         }
-        cursor->last_ns = word >> EVENT_KIND_BITS;
+        reader->last_ns = word >> EVENT_KIND_BITS;
     }
-    cursor->next_ns = NO_EVENT;
+    reader->next_ns = NO_EVENT;
 }
 
-static inline void sift_down(struct cursor **heap, uint32_t count, uint32_t at)
+static inline void sift_down(struct ring_reader **heap, uint32_t count, uint32_t at)
 {
-    struct cursor *moving = heap[at];
+    struct ring_reader *moving = heap[at];
     for (uint32_t child; (child = 2 * at + 1) < count; at = child) {
         child += child + 1 < count && heap[child + 1]->next_ns < heap[child]->next_ns;
         if (moving->next_ns <= heap[child]->next_ns)
@@ -68,35 +68,36 @@ static inline void sift_down(struct cursor **heap, uint32_t count, uint32_t at)
     heap[at] = moving;
 }
 
-static inline uint32_t feed_one(struct cursor *cursor, uint32_t mask, struct timeline *timeline)
+static inline uint32_t feed_one(struct ring_reader *reader, uint32_t mask,
+                                struct timeline *timeline)
 {
-    uint64_t word = cursor->words[cursor->tail++ & mask];
+    uint64_t word = reader->words[reader->tail++ & mask];
     __u64 extra[EVENT_TASK_WORDS];
     for (uint32_t i = 0; i < event_extra_words(event_kind(word)); i++)
-        extra[i] = cursor->words[cursor->tail++ & mask];
-    cursor->last_ns = cursor->next_ns;
-    timeline_event(timeline, cursor->cpu, cursor->last_ns, word, extra);
-    peek(cursor, mask);
+        extra[i] = reader->words[reader->tail++ & mask];
+    reader->last_ns = reader->next_ns;
+    timeline_event(timeline, reader->cpu, reader->last_ns, word, extra);
+    peek(reader, mask);
     return event_is_counted(event_kind(word));
 }
 
 uint64_t sched_merge_until(struct sched_merge *merge, uint64_t until_ns, struct timeline *timeline)
 {
-    struct cursor **heap = merge->heap;
+    struct ring_reader **heap = merge->heap;
     uint32_t count = 0;
     for (uint32_t cpu = 0; cpu < merge->cpus; cpu++) {
-        struct cursor *cursor = &merge->cursors[cpu];
-        cursor->head = __atomic_load_n(&merge->rings[cpu].head, __ATOMIC_ACQUIRE);
-        peek(cursor, merge->mask);
-        if (cursor->next_ns <= until_ns)
-            heap[count++] = cursor;
+        struct ring_reader *reader = &merge->readers[cpu];
+        reader->head = __atomic_load_n(&merge->rings[cpu].head, __ATOMIC_ACQUIRE);
+        peek(reader, merge->mask);
+        if (reader->next_ns <= until_ns)
+            heap[count++] = reader;
     }
     for (uint32_t at = count / 2; at-- > 0;)
         sift_down(heap, count, at);
 
     uint64_t events = 0;
     while (count) {
-        struct cursor *earliest = heap[0];
+        struct ring_reader *earliest = heap[0];
         events += feed_one(earliest, merge->mask, timeline);
         if (earliest->next_ns > until_ns) {
             __atomic_store_n(&merge->rings[earliest->cpu].tail, earliest->tail, __ATOMIC_RELEASE);

@@ -1,21 +1,22 @@
 #include "sched/thread.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/clock.h"
-#include "base/order.h"
 
 /* Every long wait is reported, and a span's longest other one unless that is brief. */
 #define LONG_WAIT_NS (10 * NS_PER_MS)
-#define BRIEF_WAIT_NS (10 * NS_PER_US)
+#define BRIEF_WAIT_NS (100 * NS_PER_US)
+/* The longest period that a CPU quota can have, and a little more. */
+#define LONGEST_THROTTLING_NS (1100 * NS_PER_MS)
 
 struct thread *thread_new(const struct task_info *info, uint64_t now_ns)
 {
     struct thread *thread = g_new(struct thread, 1);
     *thread = (struct thread){
-        .state = STATE_UNKNOWN,
+        .state = REC_UNKNOWN,
         .cpu = NO_CPU,
+        .entered_ns = now_ns,
         .since_ns = now_ns,
         .references = 1,
         .info = *info,
@@ -23,114 +24,107 @@ struct thread *thread_new(const struct task_info *info, uint64_t now_ns)
     return thread;
 }
 
-void holders_add(struct holders *holders, struct thread *thread, uint64_t ns)
+static uint32_t report_holders(const struct holders *holders, GArray *reported,
+                               struct digest_draft *draft)
 {
-    struct holder *briefest = holders->listed;
-    for (struct holder *holder = briefest; holder < holders->listed + holders->count; holder++) {
-        if (holder->thread == thread) {
-            holder->ns += ns;
-            return;
-        }
-        if (holder->ns < briefest->ns)
-            briefest = holder;
+    struct holder_row rows[HOLDER_ROWS];
+    uint32_t count = holders_list(holders, rows);
+    for (const struct holder_row *row = rows; row < rows + count; row++) {
+        struct rec_holder holder = {row->kind, row->thread ? thread_number(row->thread, draft) : 0,
+                                    row->ns};
+        g_array_append_val(reported, holder);
     }
-    if (holders->count < LISTED_HOLDERS) {
-        briefest = &holders->listed[holders->count++];
-    } else {
-        holders->others_ns += briefest->ns;
-        thread_unref(briefest->thread);
-    }
-    *briefest = (struct holder){thread_ref(thread), ns};
-}
-
-void holders_clear(struct holders *holders)
-{
-    while (holders->count)
-        thread_unref(holders->listed[--holders->count].thread);
-    holders->others_ns = 0;
-}
-
-static uint32_t digest_number(struct thread *thread, struct digest_draft *draft)
-{
-    if (thread->kind != REC_HOLDER_THREAD)
-        return 0;
-    if (thread->digest_serial != draft->serial) {
-        thread->digest_serial = draft->serial;
-        thread->digest_number = g_array_append_val(draft->digest->tasks, thread->info)->len;
-    }
-    return thread->digest_number;
-}
-
-static int longest_first(const void *a, const void *b)
-{
-    return order_of(((const struct rec_holder *)b)->ns, ((const struct rec_holder *)a)->ns);
-}
-
-static uint32_t report_holders(const struct holders *holders, struct digest_draft *draft)
-{
-    struct rec_holder rows[LISTED_HOLDERS + 1];
-    struct rec_holder others = {.kind = REC_HOLDER_OTHERS, .ns = holders->others_ns};
-    uint32_t count = 0;
-    for (uint32_t i = 0; i < holders->count; i++) {
-        struct thread *thread = holders->listed[i].thread;
-        uint64_t ns = holders->listed[i].ns;
-        if (thread->kind == REC_HOLDER_OTHERS)
-            others.ns += ns;
-        else
-            rows[count++] = (struct rec_holder){thread->kind, digest_number(thread, draft), ns};
-    }
-    if (others.ns)
-        rows[count++] = others;
-    qsort(rows, count, sizeof(*rows), longest_first);
-    g_array_append_vals(draft->digest->holders, rows, count);
     return count;
 }
 
 static void report_wait(struct thread *thread, const struct wait *wait, struct digest_draft *draft)
 {
     struct rec_wait row = {
-        .thread = digest_number(thread, draft),
+        .thread = thread_number(thread, draft),
         .cpu = wait->cpu,
         .start_ns = wait->start_ns,
         .end_ns = wait->end_ns,
-        .holder_count = report_holders(&wait->holders, draft),
+        .holder_count = report_holders(&wait->holders, draft->digest->wait_holders, draft),
     };
     g_array_append_val(draft->digest->waits, row);
 }
 
-void thread_end_wait(struct thread *thread, uint64_t now_ns, struct digest_draft *draft)
+/* Takes the wait's holders. */
+static void keep_if_notable(struct thread *thread, struct wait *wait, struct digest_draft *draft)
 {
-    struct tally *tally = thread->tally;
-    struct wait *wait = &tally->present;
-    uint64_t ns = now_ns - wait->start_ns;
-    tally->buckets[wait_bucket(ns)]++;
-    tally->longest_wait_ns = MAX(tally->longest_wait_ns, ns);
-    if (ns < BRIEF_WAIT_NS)
-        return;
-
-    wait->end_ns = now_ns;
-    wait->cpu = (uint32_t)thread->cpu;
+    struct wait *longest = &thread->tally->longest;
+    uint64_t ns = wait->end_ns - wait->start_ns;
     if (ns >= LONG_WAIT_NS) {
         report_wait(thread, wait, draft);
-    } else if (ns > tally->longest.end_ns - tally->longest.start_ns) {
-        struct wait shorter = tally->longest;
-        tally->longest = *wait;
-        *wait = shorter;
+    } else if (ns >= BRIEF_WAIT_NS && ns > longest->end_ns - longest->start_ns) {
+        holders_clear(&longest->holders);
+        *longest = *wait;
+        return;
     }
+    holders_clear(&wait->holders);
 }
 
-static struct rec_activity activity_of(struct thread *thread, const uint64_t ns[THREAD_STATES],
+static void settle_latest_holders(struct thread *thread)
+{
+    struct tally *tally = thread->tally;
+    if (tally->throttled_ns)
+        holders_blame_quota(&tally->latest, thread, tally->throttled_ns);
+    tally->throttled_ns = 0;
+    holders_add_all(&tally->behind, thread, &tally->latest);
+}
+
+static void end_notable_wait(struct thread *thread, bool runs, uint64_t now_ns,
+                             struct digest_draft *draft)
+{
+    struct tally *tally = thread->tally;
+    settle_latest_holders(thread);
+    struct wait wait = {thread->entered_ns, now_ns, (uint32_t)thread->cpu, tally->latest};
+    memset(&tally->latest, 0, offsetof(struct holders, slots));
+    tally->has_holders = false;
+    if (tally->earlier) {
+        holders_add_all(&wait.holders, thread, tally->earlier);
+        holders_clear(tally->earlier);
+        g_clear_pointer(&tally->earlier, g_free);
+    }
+    if (runs)
+        keep_if_notable(thread, &wait, draft);
+    else
+        holders_clear(&wait.holders);
+}
+
+void thread_end_wait(struct thread *thread, struct thread *holder, bool runs, uint64_t now_ns,
+                     struct digest_draft *draft)
+{
+    struct tally *tally = thread->tally;
+    uint64_t ns = now_ns - thread->entered_ns;
+    if (ns < BRIEF_WAIT_NS && !tally->has_holders && !tally->throttled_ns) {
+        holders_add(&tally->behind, thread, holder, ns);
+    } else {
+        thread_charge_wait(thread, holder, now_ns);
+        end_notable_wait(thread, runs, now_ns, draft);
+    }
+    if (!runs)
+        return;
+    tally->longest_wait_ns = MAX(tally->longest_wait_ns, ns);
+    if (G_UNLIKELY(++tally->buckets[wait_bucket(ns)] == UINT16_MAX))
+        thread_report_tally(thread, now_ns, draft);
+}
+
+static struct rec_activity activity_of(struct thread *thread, const uint64_t ns[REC_EXITED],
                                        uint64_t start_ns, uint64_t end_ns,
                                        struct digest_draft *draft)
 {
     return (struct rec_activity){
-        .thread = digest_number(thread, draft),
+        .thread = thread_number(thread, draft),
         .start_ns = start_ns,
         .end_ns = end_ns,
-        .run_ns = ns[STATE_RUNNING],
-        .wait_ns = ns[STATE_WAITING],
-        .blocked_ns = ns[STATE_BLOCKED],
-        .unknown_ns = ns[STATE_UNKNOWN],
+        .run_ns = ns[REC_RUNNING],
+        .wait_ns = ns[REC_WAITING],
+        .blocked_ns = ns[REC_SLEEPING] + ns[REC_UNINTERRUPTIBLE],
+        .unknown_ns = ns[REC_UNKNOWN],
+        .uninterruptible_ns = ns[REC_UNINTERRUPTIBLE],
+        .state = thread->state,
+        .state_since_ns = thread->entered_unseen ? 0 : thread->entered_ns,
     };
 }
 
@@ -138,36 +132,65 @@ void thread_report_rest(struct thread *thread, uint64_t until_ns, struct digest_
 {
     if (until_ns <= thread->since_ns)
         return;
-    uint64_t ns[THREAD_STATES] = {0};
+    uint64_t ns[REC_EXITED] = {0};
     ns[thread->state] = until_ns - thread->since_ns;
     struct rec_activity row = activity_of(thread, ns, thread->since_ns, until_ns, draft);
     g_array_append_val(draft->digest->activities, row);
     thread->since_ns = until_ns;
 }
 
+/* A quota's part in a wait is known only at its end, so such a wait's holders are kept back. */
+static void report_unfinished_wait(struct thread *thread, uint64_t now_ns)
+{
+    struct tally *tally = thread->tally;
+    if (!tally->has_holders ||
+        (thread->quota_us && now_ns - thread->entered_ns < LONGEST_THROTTLING_NS))
+        return;
+    settle_latest_holders(thread);
+    if (!tally->earlier)
+        tally->earlier = g_new0(struct holders, 1);
+    holders_add_all(tally->earlier, thread, &tally->latest);
+    holders_clear(&tally->latest);
+}
+
+static uint32_t report_buckets(struct tally *tally, GArray *reported)
+{
+    uint32_t count = 0;
+    for (uint32_t i = 0, last = wait_bucket(tally->longest_wait_ns); i <= last; i++) {
+        if (!tally->buckets[i])
+            continue;
+        struct rec_bucket bucket = {i, tally->buckets[i]};
+        g_array_append_val(reported, bucket);
+        tally->buckets[i] = 0;
+        count++;
+    }
+    return count;
+}
+
 void thread_report_tally(struct thread *thread, uint64_t until_ns, struct digest_draft *draft)
 {
     struct tally *tally = thread->tally;
-    tally->ns[thread->state] += until_ns - thread->since_ns;
+    if (thread->state != REC_EXITED)
+        tally->ns[thread->state] += until_ns - thread->since_ns;
     thread->since_ns = until_ns;
+    report_unfinished_wait(thread, until_ns);
 
     struct rec_activity row = activity_of(thread, tally->ns, tally->start_ns, until_ns, draft);
     row.switches = tally->switches;
     row.preemptions = tally->preemptions;
     row.migrations = tally->migrations;
     row.longest_wait_ns = tally->longest_wait_ns;
-    for (uint32_t i = 0, last = wait_bucket(tally->longest_wait_ns); i <= last; i++) {
-        if (!tally->buckets[i])
-            continue;
-        struct rec_bucket bucket = {i, tally->buckets[i]};
-        g_array_append_val(draft->digest->buckets, bucket);
-        tally->buckets[i] = 0;
-        row.bucket_count++;
+    row.bucket_count = report_buckets(tally, draft->digest->buckets);
+    row.holder_count = report_holders(&tally->behind, draft->digest->activity_holders, draft);
+    if (tally->behind.ns_without_thread[REC_HOLDER_QUOTA]) {
+        row.quota_us = thread->quota_us;
+        row.quota_period_us = thread->quota_period_us;
     }
     g_array_append_val(draft->digest->activities, row);
     if (tally->longest.end_ns)
         report_wait(thread, &tally->longest, draft);
 
+    holders_clear(&tally->behind);
     holders_clear(&tally->longest.holders);
     tally->longest.start_ns = tally->longest.end_ns = 0;
     memset(tally, 0, offsetof(struct tally, charged_until_ns));

@@ -3,28 +3,10 @@
 
 #include "recording/wait_histogram.h"
 #include "sched/digest.h"
-
-enum thread_state {
-    STATE_RUNNING,
-    STATE_WAITING,
-    STATE_BLOCKED,
-    STATE_UNKNOWN,
-    THREAD_STATES
-};
+#include "sched/holders.h"
 
 enum {
-    LISTED_HOLDERS = 8,
     NO_CPU = -1
-};
-
-/* Who had the CPU, and for how long. When the list is full, the briefest joins the others. */
-struct holders {
-    uint32_t count;
-    uint64_t others_ns;
-    struct holder {
-        struct thread *thread;
-        uint64_t ns;
-    } listed[LISTED_HOLDERS];
 };
 
 struct wait {
@@ -35,28 +17,41 @@ struct wait {
 
 /* Only threads that did something in the open span have one. */
 struct tally {
+    /* These start afresh with each span. */
     uint64_t start_ns;
-    uint64_t ns[THREAD_STATES];
+    uint64_t ns[REC_EXITED];
     uint32_t switches, preemptions, migrations;
     uint64_t longest_wait_ns;
-    uint64_t charged_until_ns; /* how much of the present wait has a holder */
-    struct wait present;
+
+    /* Of the present wait. */
+    uint64_t charged_until_ns; /* how much of it has a holder */
+    uint64_t throttled_ns;
+    /*
+     * Its holders since they last joined behind; and those before, once it outlasts a span. Most
+     * waits are brief, and have only the one that they end behind: those leave both alone.
+     */
+    bool has_holders;
+    struct holders latest, *earlier;
+
+    struct holders behind;
     struct wait longest; /* of those too brief to be reported by themselves */
-    uint32_t buckets[WAIT_BUCKETS];
+    uint16_t buckets[WAIT_BUCKETS];
 };
 
 struct thread {
-    enum thread_state state;
+    enum rec_state state;
     int cpu;
-    uint64_t since_ns; /* up to here its time is accounted for */
+    uint64_t entered_ns; /* its state */
+    uint64_t since_ns;   /* up to here its time is accounted for */
     struct tally *tally;
     uint32_t references;
     uint32_t queue_index; /* among its CPU's waiting threads */
     bool woken_while_running;
-    bool gone;
+    bool entered_unseen;       /* a census found it in its state */
     enum rec_holder_kind kind; /* other than a thread for the timeline's stand-ins */
     uint32_t digest_number;
     uint64_t digest_serial;
+    uint32_t quota_us, quota_period_us; /* of the last quota that held it back */
     struct task_info info;
 };
 
@@ -80,12 +75,37 @@ static inline void thread_unref(struct thread *thread)
         g_free(thread);
 }
 
-void holders_add(struct holders *holders, struct thread *thread, uint64_t ns);
-void holders_clear(struct holders *holders);
+static inline bool thread_is_blocked(const struct thread *thread)
+{
+    return thread->state == REC_SLEEPING || thread->state == REC_UNINTERRUPTIBLE;
+}
+
+/* 0 for a stand-in. */
+static inline uint32_t thread_number(struct thread *thread, struct digest_draft *draft)
+{
+    if (G_UNLIKELY(thread->digest_serial != draft->serial) && thread->kind == REC_HOLDER_THREAD) {
+        thread->digest_serial = draft->serial;
+        thread->digest_number = g_array_append_val(draft->digest->tasks, thread->info)->len;
+    }
+    return thread->digest_number;
+}
+
+/* Charges its present wait, up to now, to holder. */
+static inline void thread_charge_wait(struct thread *thread, struct thread *holder, uint64_t now_ns)
+{
+    struct tally *tally = thread->tally;
+    if (now_ns == tally->charged_until_ns)
+        return;
+    holders_add(&tally->latest, thread, holder, now_ns - tally->charged_until_ns);
+    tally->has_holders = true;
+    tally->charged_until_ns = now_ns;
+}
+
+/* Its present wait ends now, behind holder. It counts as one only if the thread gets to run. */
+void thread_end_wait(struct thread *thread, struct thread *holder, bool runs, uint64_t now_ns,
+                     struct digest_draft *draft);
 
 /* Reports a thread without a tally as having stayed in its state up to until_ns. */
 void thread_report_rest(struct thread *thread, uint64_t until_ns, struct digest_draft *draft);
-/* Counts its present wait, which ends now. */
-void thread_end_wait(struct thread *thread, uint64_t now_ns, struct digest_draft *draft);
 /* Reports its tally up to until_ns, and starts it afresh. */
 void thread_report_tally(struct thread *thread, uint64_t until_ns, struct digest_draft *draft);

@@ -29,5 +29,5 @@ void timeline_end_census(struct timeline *timeline, uint64_t time_ns,
 /* Reports the threads that did something since the last call; with everyone, also the rest. */
 void timeline_end_span(struct timeline *timeline, uint64_t time_ns, bool everyone);
 
-/* What was reported since the last call. */
-struct sched_digest *timeline_take_digest(struct timeline *timeline);
+/* What was reported since the last call. All events up to time_ns must have been given. */
+struct sched_digest *timeline_take_digest(struct timeline *timeline, uint64_t time_ns);

@@ -1,0 +1,143 @@
+/* Takes the current thread's stacks, and sends them as a sample. */
+#pragma once
+
+#include "scope.h"
+#include "stack_copy.h"
+#include "stack_map.h"
+
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(map_flags, BPF_F_MMAPABLE);
+    __type(key, __u32);
+    __type(value, struct sampler_counts);
+} sampler_counts SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+    __uint(max_entries, SCRATCHES_THAT_WALK);
+    __type(key, __u32);
+    __type(value, struct walk);
+} walks SEC(".maps");
+
+enum {
+    DOORBELL_PAUSE_NS = 2000000
+};
+
+static __always_inline struct sampler_counts *own_counts(void)
+{
+    __u32 cpu = bpf_get_smp_processor_id();
+    return bpf_map_lookup_elem(&sampler_counts, &cpu);
+}
+
+/* With no frames yet. */
+static __always_inline struct walk *begin_sample(enum scratch scratch, enum sample_purpose purpose)
+{
+    __u32 index = scratch;
+    struct walk *walk = bpf_map_lookup_elem(&walks, &index);
+    if (walk) {
+        walk->sample.purpose = purpose;
+        walk->sample.frame_count = 0;
+        walk->sample.table_version = 0;
+        walk->sample.user_pc = 0;
+        walk->sample.end = UNWIND_WHOLE;
+    }
+    return walk;
+}
+
+static long enter_kernel_call(__u32 round, struct sample_record **context)
+{
+    struct sample_record *sample = *context;
+    __u64 index = (__u64)round + 1;
+    barrier_var(index);
+    if (index >= sample->frame_count || index >= MAX_KERNEL_FRAMES)
+        return 1;
+    sample->frames[index]--;
+    return 0;
+}
+
+/* bytes is what a helper returned for the sample's frames. */
+static __always_inline void accept_kernel_stack(struct sample_record *sample, long bytes)
+{
+    sample->frame_count = bytes > 0 ? bytes / sizeof(__u64) : 0;
+    /* A return address may lie past its function's end. */
+    bpf_loop(MAX_KERNEL_FRAMES, enter_kernel_call, &sample, 0);
+}
+
+static __always_inline void take_kernel_stack(void *context, struct sample_record *sample)
+{
+    accept_kernel_stack(
+        sample, bpf_get_stack(context, sample->frames, MAX_KERNEL_FRAMES * sizeof(__u64), 0));
+}
+
+/* False if it has none: a kernel thread, or one that is starting, exiting or in mid-exec. */
+static __always_inline bool begin_user_stack(struct task_struct *task, struct walk *walk)
+{
+    struct sample_record *sample = &walk->sample;
+    const struct mm_struct *mm = task->mm;
+    if (!mm || task->flags & (PF_KTHREAD | PF_IO_WORKER) || !mm->start_code ||
+        arch_is_unborn_thread(task))
+        return false;
+    sample->instance = (struct program_instance){
+        .process_start_ns = sample->task.process_start_ns,
+        .exec_count = task->self_exec_id,
+        .stack_start = mm->start_stack,
+    };
+    sample->code_pages = mm->exec_vm;
+    sample->jit_table_version = 0;
+    sample->mount_namespace = task->nsproxy->mnt_ns->ns.inum;
+    sample->inner_pid = innermost_tid(task->group_leader);
+    sample->uid = task->real_cred->euid.val;
+    arch_user_frame(task, &walk->frame);
+    sample->user_pc = walk->frame.pc;
+    sample->end = UNWIND_GOES_ON;
+    return true;
+}
+
+/* Global, as is the next, so that the verifier goes through it once. */
+__noinline int take_user_stack(struct walk *walk)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    if (!walk || !begin_user_stack(task, walk))
+        return 0;
+    __u16 kernel_frames = walk->sample.frame_count;
+    if (!walk_user_stack(walk)) {
+        arch_user_frame(task, &walk->frame);
+        walk->sample.frame_count = kernel_frames;
+        walk->sample.end = UNWIND_GOES_ON;
+    }
+    return 0;
+}
+
+static __always_inline bool send_unfinished(struct walk *walk)
+{
+    struct sample_record *sample = &walk->sample;
+    sample->header = record_header_now(RECORD_SAMPLE);
+    sample->stack = SAMPLE_PART_STACK;
+    if (!send_stack_copy(bpf_get_current_task_btf(), walk))
+        sample->end = UNWIND_CUT_NO_ROOM;
+    return send_sample(sample);
+}
+
+/* False if the ring had no room. Its last eighth is for the regular CPU samples alone. */
+__noinline int send_stack(struct walk *walk)
+{
+    struct sampler_counts *counts = own_counts();
+    if (!walk || !counts)
+        return false;
+    struct sample_record *sample = &walk->sample;
+    __u64 used = sample_ring_used();
+    if (sample->purpose != SAMPLE_CPU && used > sample_ring_bytes / 8 * 7)
+        return false;
+    bool unfinished = sample->end == UNWIND_GOES_ON;
+    bool sent = unfinished ? send_unfinished(walk) : send_by_stack_map(sample, counts);
+
+    /* The sooner the daemon learns, the fewer copies; and a brief process's files are still there.
+     */
+    __u64 now = sample->header.time_ns;
+    if ((unfinished || used > sample_ring_bytes / 4) &&
+        now - counts->last_doorbell_ns > DOORBELL_PAUSE_NS) {
+        counts->last_doorbell_ns = now;
+        wake_daemon();
+    }
+    return sent;
+}

@@ -1,0 +1,69 @@
+#include "resolve/kernel_roles.h"
+
+#include <string.h>
+
+enum {
+    MOST_TRACING_FRAMES = 6
+};
+
+static const char *const tracing[] = {"bpf_trace_run", "__bpf_trace_", "__traceiter_", NULL};
+static const char *const timers[] = {"hrtimer_wakeup",  "__hrtimer_run_queues", "hrtimer_interrupt",
+                                     "process_timeout", "call_timer_fn",        NULL};
+/* A softirq that a task runs itself, as in sending on loopback, has none of these: that is the
+ * task. */
+static const char *const interrupts[] = {"sysvec_",
+                                         "common_interrupt",
+                                         "fred_sysvec_",
+                                         "asm_sysvec_",
+                                         "asm_common_interrupt",
+                                         "el1_interrupt",
+                                         "el0_interrupt",
+                                         NULL};
+
+static const char *function_at(struct kernel_symbols *kernel, const struct walked_stack *stack,
+                               uint32_t index)
+{
+    struct kernel_name name;
+    if (!kernel || index >= stack->count || frame_kind(stack->frames[index]) != FRAME_KERNEL)
+        return NULL;
+    return kernel_symbols_find(kernel, stack->frames[index], &name) ? name.function : "";
+}
+
+static bool is_one_of(const char *function, const char *const *prefixes)
+{
+    for (; function && *prefixes; prefixes++)
+        if (function[0] == **prefixes && g_str_has_prefix(function, *prefixes))
+            return true;
+    return false;
+}
+
+void kernel_stack_trim_tracing(struct kernel_symbols *kernel, struct walked_stack *stack)
+{
+    uint32_t own = 0;
+    for (uint32_t i = 0; i < MOST_TRACING_FRAMES && (!own || own == i); i++)
+        if (is_one_of(function_at(kernel, stack, i), tracing))
+            own = i + 1;
+    stack->count -= own;
+    memmove(stack->frames, stack->frames + own, stack->count * sizeof(*stack->frames));
+}
+
+enum rec_waker kernel_stack_find_waker(struct kernel_symbols *kernel, struct walked_stack *stack)
+{
+    enum rec_waker waker = function_at(kernel, stack, 0) ? REC_WAKER_THREAD : REC_WAKER_UNKNOWN;
+    uint32_t own = stack->count;
+    const char *function;
+    for (uint32_t i = 0; (function = function_at(kernel, stack, i)); i++) {
+        bool is_entry = is_one_of(function, interrupts);
+        if (is_entry || is_one_of(function, timers)) {
+            own = i + 1;
+            waker = is_entry && waker != REC_WAKER_TIMER ? REC_WAKER_INTERRUPT : REC_WAKER_TIMER;
+        }
+        if (is_entry)
+            break;
+    }
+    if (waker == REC_WAKER_TIMER || waker == REC_WAKER_INTERRUPT) {
+        stack->count = own;
+        stack->end = UNWIND_WHOLE;
+    }
+    return waker;
+}

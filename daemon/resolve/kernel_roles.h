@@ -1,0 +1,14 @@
+/* What a kernel stack that was taken at a tracepoint says about how it came about. */
+#pragma once
+
+#include "recording/model.h"
+#include "resolve/unwinder.h"
+#include "symbols/kernel_symbols.h"
+
+/* kernel may be NULL in both. */
+
+/* Drops the innermost frames, which are the tracing's own. */
+void kernel_stack_trim_tracing(struct kernel_symbols *kernel, struct walked_stack *stack);
+
+/* Who made a waking. Of a timer or an interrupt, it drops the frames of the task that it hit. */
+enum rec_waker kernel_stack_find_waker(struct kernel_symbols *kernel, struct walked_stack *stack);
