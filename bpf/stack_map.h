@@ -53,15 +53,17 @@ static __always_inline bool send_by_stack_map(struct sample_record *sample,
     sample->stack_id = stack_hash_seed;
     bpf_loop(MAX_FRAMES, hash_frame, &sample, 0);
 
-    const __u32 *generation = bpf_map_lookup_elem(ids, &sample->stack_id);
+    /* Linux 6.1 takes no key or value from memory that a global function was given. */
+    __u64 id = sample->stack_id;
+    const __u32 *generation = bpf_map_lookup_elem(ids, &id);
     if (generation) {
         sample->stack = SAMPLE_KNOWN_STACK;
         if (sample->frame_count)
             sample->frame_count = 1;
     } else {
-        __u64 id = STACK_ID_GENERATION;
+        __u64 generation_id = STACK_ID_GENERATION;
         sample->stack = SAMPLE_NEW_STACK;
-        generation = bpf_map_lookup_elem(ids, &id);
+        generation = bpf_map_lookup_elem(ids, &generation_id);
         if (!generation)
             return false;
     }
@@ -70,8 +72,7 @@ static __always_inline bool send_by_stack_map(struct sample_record *sample,
     sample->header = record_header_now(RECORD_SAMPLE);
     if (!send_sample(sample))
         return false;
-    if (sample->stack == SAMPLE_NEW_STACK &&
-        bpf_map_update_elem(ids, &sample->stack_id, &sample->generation, BPF_ANY))
+    if (sample->stack == SAMPLE_NEW_STACK && bpf_map_update_elem(ids, &id, generation, BPF_ANY))
         counts->spills++;
     return true;
 }

@@ -121,7 +121,8 @@ __noinline int walk_one_frame(struct walk *walk, const struct code_table *table)
         sample->end = UNWIND_CUT_TOO_DEEP;
         return false;
     }
-    sample->frames[count] = frame;
+    bool is_leaf = count + MAX_USER_FRAMES == walk->frame_limit;
+    sample->frames[count] = frame + unwind_naming_offset(rule, is_leaf);
     sample->frame_count = count + 1;
     sample->end = step_by_rule(walk, rule);
     return sample->end == UNWIND_GOES_ON;
@@ -142,7 +143,8 @@ static long walk_round(__u32 round, struct walk_loop *loop)
 static __always_inline bool walk_user_stack(struct walk *walk)
 {
     struct sample_record *sample = &walk->sample;
-    const struct code_table *table = bpf_map_lookup_elem(&code_tables, &sample->task.pid);
+    __u32 pid = sample->task.pid;
+    const struct code_table *table = bpf_map_lookup_elem(&code_tables, &pid);
     if (!table)
         return true;
     __u32 version = read_once(table->version);

@@ -78,8 +78,11 @@ static int on_ring_record(void *context, void *data, size_t size)
     struct capture *capture = context;
     uint32_t kind = ((const struct record_header *)data)->kind;
     bool is_copy = kind == RECORD_REGISTERS || kind == RECORD_STACK_PAGE;
-    capture->has_samples |=
-        kind == RECORD_SAMPLE && ((const struct sample_record *)data)->purpose <= SAMPLE_EXTRA;
+    if (kind == RECORD_SAMPLE) {
+        const struct sample_record *sample = data;
+        capture->has_samples |= sample->purpose == SAMPLE_CPU || sample->purpose == SAMPLE_EXTRA;
+        resolver_expect(capture->resolver, sample);
+    }
     if (kind != RECORD_DOORBELL && !(is_copy && capture->drops_copies))
         batch_add(capture->batch, data, size, NULL);
     return 0;

@@ -1,5 +1,5 @@
 /*
- * Empties the kernel's rings on the event loop, which never touches a file, and sends what they
+ * Empties the kernel's rings on the event loop, which never waits for a file, and sends what they
  * held to the resolver in batches. It also decides when spans and windows end.
  */
 #pragma once

@@ -163,6 +163,7 @@ struct resolver *resolver_new(const struct programs *programs, struct store *sto
         unwinder_new(programs, pipeline->files, pipeline->roots, pipeline->processes);
     pipeline->identities = identities_new(programs->cgroups_seen_fd);
     pipeline->remarks = remarks_new();
+    resolver->status.stack_map = stack_table_usage(stacks);
     resolver->queue = g_async_queue_new();
     resolver->sync_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     g_mutex_init(&resolver->lock);
@@ -208,6 +209,12 @@ void resolver_submit(struct resolver *resolver, struct batch *batch)
 {
     resolver->backlog_bytes += batch_bytes(batch);
     g_async_queue_push(resolver->queue, batch);
+}
+
+void resolver_expect(struct resolver *resolver, const struct sample_record *sample)
+{
+    if (sample->stack == SAMPLE_PART_STACK)
+        roots_hold(resolver->pipeline.roots, sample);
 }
 
 uint64_t resolver_backlog_bytes(const struct resolver *resolver)

@@ -18,6 +18,8 @@ void resolver_free(struct resolver *resolver);
 /* The first window starts at start_ns, and events of processes must be flowing by now. */
 void resolver_start(struct resolver *resolver, uint64_t start_ns);
 
+/* Keeps a brief process's files within reach, however long its sample waits for its turn. */
+void resolver_expect(struct resolver *resolver, const struct sample_record *sample);
 /* Takes batch. */
 void resolver_submit(struct resolver *resolver, struct batch *batch);
 uint64_t resolver_backlog_bytes(const struct resolver *resolver);

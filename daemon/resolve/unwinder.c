@@ -146,7 +146,8 @@ void unwinder_finish(struct unwinder *unwinder, struct process *process,
             stack->end = UNWIND_CUT_TOO_DEEP;
             return;
         }
-        stack->frames[stack->count++] = word;
+        stack->frames[stack->count] = word + unwind_naming_offset(rule, stack->count == first_user);
+        stack->count++;
         stack->end = unwind_step(&frame, rule, (void *)copy);
     }
 }

@@ -1,4 +1,4 @@
-/* Root directories of mount namespaces, held briefly so that a process's files outlast it. */
+/* Mount namespaces and their roots, held briefly so that a process's files outlast it. */
 #pragma once
 
 #include <stdint.h>
@@ -10,9 +10,10 @@ struct roots;
 struct roots *roots_new(void);
 void roots_free(struct roots *roots);
 
-/* The sampled process's root, or its namespace's if it is gone; else -1. Valid until the next call.
- */
-int roots_find(struct roots *roots, const struct sample_record *sample);
+/* Holds the sampled process's namespace while it is still there. Safe to call from any thread. */
+void roots_hold(struct roots *roots, const struct sample_record *sample);
 
-/* Lets go of those not used lately, so that their filesystems can be unmounted. */
+/* Its root, or its namespace's if it is gone; else -1. Valid until the next call of these two. */
+int roots_find(struct roots *roots, const struct sample_record *sample);
+/* Lets go of those with no sample lately, so that their filesystems can be unmounted. */
 void roots_expire(struct roots *roots, uint64_t now_ns);
