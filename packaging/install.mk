@@ -36,7 +36,7 @@ install: all
 # The rotated files, the group and an edited configuration stay.
 uninstall:
 	@if $(SYSTEMD_RUNS) && [ -e "$(UNITDIR)/profd.service" ]; then \
-		systemctl stop profd && systemctl disable profd; \
+		systemctl stop profd && systemctl disable --no-reload profd; \
 	fi
 	rm -f "$(DESTDIR)$(SBINDIR)/profd" "$(DESTDIR)$(BINDIR)/profctl" \
 		"$(DESTDIR)$(MANDIR)/man8/profd.8" "$(DESTDIR)$(MANDIR)/man1/profctl.1" \

@@ -17,6 +17,11 @@ def spin_in(cgroup):
     return work(*spin, preexec_fn=lambda: procs.write_text("0")).pid
 
 
+def test_this_kernel_takes_every_program():
+    result = run(PROFD, "--check-host", check=False)
+    assert result.returncode == 0, (result.stdout + result.stderr)[-4000:]
+
+
 def test_cgroup_scope_covers_subtrees_and_later_cgroups(start_profd):
     for cgroup in "shop/secret", "shopping":
         (CGROUPS / cgroup).mkdir(parents=True)

@@ -20,8 +20,9 @@ FLAMEGRAPH = "/usr/share/perl5/Devel/NYTProf/flamegraph.pl"
 
 # Only a failing run waits this long, so it can allow for an emulated CPU.
 PATIENCE = 90
-# The rate for tests that want many samples. An emulated CPU cannot carry the real one.
-HZ = 199 if os.environ.get("PROFD_GUEST") else 999
+# An emulated CPU is tens of times slower, so profd gets a lower rate and larger rings.
+EMULATED = "PROFD_GUEST" in os.environ
+HZ = 199 if EMULATED else 999
 
 T = TypeVar("T")
 Stack = tuple[str, ...]
@@ -164,6 +165,7 @@ class Profd(Client):
         self.log = home / "log"
         self.command = [PROFD, "--config", self.config, "--dir", self.dir]
         self.command += ["--socket", self.socket]
+        self.command += ["--memory", "512M"] if EMULATED else []
         notify = home / "notify"
         notify.unlink(missing_ok=True)
         with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as listener:
@@ -175,6 +177,8 @@ class Profd(Client):
                 )
             listener.settimeout(0.1)
             wait_for("profd to be ready", lambda: self._is_ready(listener))
+        if EMULATED:
+            self.status()
 
     def _is_ready(self, listener: socket.socket) -> bool:
         assert self.process.poll() is None, self.log.read_text()

@@ -111,10 +111,10 @@ def test_reload_applies_what_it_can_and_names_the_rest(start_profd):
     profd.process.send_signal(signal.SIGHUP)
     wait_for("a complaint", lambda: "profd.conf:1: hz" in profd.log.read_text())
 
-    profd.config.write_text("hz = 149\nwindow = 1s\ncompress = off\nmemory = 100M\n")
+    profd.config.write_text("hz = 149\nwindow = 1s\ncompress = off\nsched = off\n")
     profd.process.send_signal(signal.SIGHUP)
     wait_for("the new rate", lambda: any(w["hz"] == 149 for w in profd.windows()))
-    assert re.search(r"restart.*memory|memory.*restart", profd.log.read_text())
+    assert re.search(r"restart.*sched|sched.*restart", profd.log.read_text())
     assert profd.files(".cpu.folded")
 
     usage = work(SHAPES, "spin", 1000)
