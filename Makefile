@@ -70,6 +70,9 @@ $(BUILD)/proto/%.pb-c.c $(BUILD)/proto/%.pb-c.h: userspace/%.proto | $(BUILD)/de
 $(BUILD)/proto/%.o: $(BUILD)/proto/%.c
 	@$(CC) -std=gnu11 $(HARDENING) $(INCLUDES) $(CPPFLAGS) $(CFLAGS) -c -o $@ $<
 
+# The assembler embeds these.
+$(BUILD)/userspace/export/html_page.o: $(wildcard userspace/report/*)
+
 $(BUILD)/%.bpf.o: %.bpf.c | $(BUILD)/dependencies.checked
 	@mkdir -p $(@D)
 	@echo "BPF $<"

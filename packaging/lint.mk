@@ -18,6 +18,8 @@ lint-scripts:
 	$(PYTHON) -m flake8 --max-line-length=88 --extend-ignore=E203 tests
 	$(PYTHON) -m mypy --strict --cache-dir=$(BUILD)/mypy $(TYPED_PYTHON)
 	shellcheck $(SHELL_SCRIPTS)
+	tsc --project userspace/report/jsconfig.json
+	NODE_PATH=/usr/share/nodejs eslint --format unix userspace/report
 
 # The level below "warning" depends on which other manuals the machine has.
 lint-manuals:

@@ -65,6 +65,21 @@ static const struct node *node_at(const struct call_tree *tree, uint32_t node)
     return intern_key(tree->nodes, node);
 }
 
+uint32_t call_tree_node_count(const struct call_tree *tree)
+{
+    return intern_count(tree->nodes);
+}
+
+uint32_t call_tree_parent(const struct call_tree *tree, uint32_t node)
+{
+    return node_at(tree, node)->parent;
+}
+
+uint32_t call_tree_node_name(const struct call_tree *tree, uint32_t node)
+{
+    return node_at(tree, node)->name;
+}
+
 static int compare_names(const void *left, const void *right, void *tree)
 {
     return strcmp(call_tree_text(tree, *(const uint32_t *)left),

@@ -18,6 +18,11 @@ uint32_t call_tree_child(struct call_tree *tree, uint32_t parent, uint32_t name)
 /* Adds to the weight of the stack that ends in node. */
 void call_tree_charge(struct call_tree *tree, uint32_t node, uint64_t weight);
 
+/* Nodes are numbered from 1, and a parent has a lower number than its children. */
+uint32_t call_tree_node_count(const struct call_tree *tree);
+uint32_t call_tree_parent(const struct call_tree *tree, uint32_t node);
+uint32_t call_tree_node_name(const struct call_tree *tree, uint32_t node);
+
 struct call_tree_walker {
     void (*enter)(void *context, uint32_t name, uint64_t own_weight);
     void (*leave)(void *context, uint32_t name);

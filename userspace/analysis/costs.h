@@ -13,8 +13,15 @@ struct cost {
 };
 
 /* A profile of the shape that the functions below need. */
-struct profile *costs_profile_new(enum grouping grouping);
+struct profile *costs_profile_new(enum stack_kind kind, enum grouping grouping);
 
 /* Arrays of struct cost, the costliest first. The first is for GROUP_NONE. */
 GArray *costs_of_functions(const struct profile *profile, bool sort_by_total);
 GArray *costs_of_groups(const struct profile *profile);
+
+/*
+ * A function's total, split by who calls it or by what it calls. "[self]" is its own time, and
+ * "[none]" the caller of an outermost frame. With recursion a stack can count for several, but once
+ * for each. self_ns is of the stacks that end in the callee of the two.
+ */
+GArray *costs_of_neighbours(const struct profile *profile, const char *function, bool callers);

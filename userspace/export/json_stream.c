@@ -22,17 +22,23 @@ void json_stream_end(struct json_stream *stream)
     fputs("}\n", stream->out);
 }
 
-void json_stream_member(struct json_stream *stream, const char *key, json_object *value)
+void json_stream_key(struct json_stream *stream, const char *key)
 {
     end_array(stream);
-    fprintf(stream->out, ",\n\"%s\":%s", key, json_line(value));
+    fprintf(stream->out, ",\n\"%s\":", key);
+}
+
+void json_stream_member(struct json_stream *stream, const char *key, json_object *value)
+{
+    json_stream_key(stream, key);
+    fputs(json_line(value), stream->out);
     json_object_put(value);
 }
 
 void json_stream_array(struct json_stream *stream, const char *key)
 {
-    end_array(stream);
-    fprintf(stream->out, ",\n\"%s\":[", key);
+    json_stream_key(stream, key);
+    fputc('[', stream->out);
     stream->in_array = true;
 }
 

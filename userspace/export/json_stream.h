@@ -17,5 +17,7 @@ void json_stream_end(struct json_stream *stream);
 
 /* Keys are plain literals. Values are released. An array ends at the next key. */
 void json_stream_member(struct json_stream *stream, const char *key, json_object *value);
+/* The caller writes the value. */
+void json_stream_key(struct json_stream *stream, const char *key);
 void json_stream_array(struct json_stream *stream, const char *key);
 void json_stream_element(struct json_stream *stream, json_object *value);

@@ -15,6 +15,7 @@ static const struct command {
      command_status},
     {"snapshot", "the stacks, folded for a flame graph", command_snapshot},
     {"top", "the costliest functions, processes, units or containers", command_top},
+    {"diff", "what got costlier than in a base, and whether by more than noise", command_diff},
     {"sched", "run, wait and blocked time per thread, and the worst waits", command_sched},
 };
 

@@ -14,9 +14,10 @@ typedef struct query {
     bool quiet;              /* says nothing of what it covered */
     struct selection selection;
     struct range range;
-    uint64_t duration_ns; /* if set, the range starts when the query runs */
-    struct range covered; /* after it has run */
-    uint64_t covered_ns;  /* of that, without the gaps */
+    bool has_start, has_end; /* that the user gave */
+    uint64_t duration_ns;    /* if set, the range starts when the query runs */
+    struct range covered;    /* after it has run */
+    uint64_t covered_ns;     /* of that, without the gaps */
 } query_t;
 
 void query_clear(struct query *query);
@@ -27,8 +28,9 @@ bool query_parse(struct query *query, GOptionContext *context, char **argv, GErr
 
 /* For commands with further options of these kinds. */
 bool parse_ids(const char *option, char **lists, GArray **ids, GError **error);
-bool parse_moment(const char *option, const char *text, int64_t now_ns, int64_t latest_ns,
-                  int64_t *ns, GError **error);
+/* prefix is what the options start with. An end that is not given stays as it is. */
+bool parse_range(const char *prefix, const char *since, const char *until, const char *at,
+                 struct range *range, GError **error);
 
 /* Something that is made from the stacks of the selected views. */
 struct query_consumer {

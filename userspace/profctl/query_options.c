@@ -82,42 +82,52 @@ static bool parse_who(struct selection *selection, char **pids, char **tids, GEr
     return true;
 }
 
-bool parse_moment(const char *option, const char *text, int64_t now_ns, int64_t latest_ns,
-                  int64_t *ns, GError **error)
+static bool parse_moment(const char *prefix, const char *option, const char *text, int64_t now_ns,
+                         int64_t latest_ns, int64_t *ns, GError **error)
 {
     if (!parse_time(text, now_ns, latest_ns, ns))
         return fail(error, EINVAL,
-                    "%s cannot be '%s'; give a time such as 5m, 03:12, '2027-01-02 03:12:30', "
+                    "%s%s cannot be '%s'; give a time such as 5m, 03:12, '2027-01-02 03:12:30', "
                     "2027-01-02T03:12:30Z or @1798859550",
-                    option, text);
+                    prefix, option, text);
     /* Recordings lie within this, and it leaves room to add to a time. */
     *ns = CLAMP(*ns, -(int64_t)REC_NS_MAX, (int64_t)REC_NS_MAX);
     return true;
 }
 
-static bool parse_range(struct query *query, const char *since, const char *until, const char *at,
-                        GError **error)
+bool parse_range(const char *prefix, const char *since, const char *until, const char *at,
+                 struct range *range, GError **error)
 {
     int64_t now_ns = clock_ns(CLOCK_REALTIME);
-    struct range *range = &query->range;
-    *range = (struct range){INT64_MIN, query->from ? INT64_MAX : now_ns};
     if (at) {
         int64_t at_ns = 0;
-        if (!parse_moment("--at", at, now_ns, now_ns, &at_ns, error))
+        if (!parse_moment(prefix, "at", at, now_ns, now_ns, &at_ns, error))
             return false;
         *range = (struct range){at_ns - MINUTE_NS / 2, at_ns + MINUTE_NS / 2};
         return true;
     }
-    if (since && !parse_moment("--since", since, now_ns, now_ns, &range->since_ns, error))
+    if (since && !parse_moment(prefix, "since", since, now_ns, now_ns, &range->since_ns, error))
         return false;
     /* A time of day is the first after --since. */
     int64_t latest_ns = since ? range->since_ns + DAY_NS - 1 : now_ns;
-    if (until && !parse_moment("--until", until, now_ns, latest_ns, &range->until_ns, error))
+    if (until && !parse_moment(prefix, "until", until, now_ns, latest_ns, &range->until_ns, error))
         return false;
-    if (!since && !query->from)
-        range->since_ns = range->until_ns - MINUTE_NS;
     return range->since_ns < range->until_ns ||
-           fail(error, EINVAL, "--since must be before %s", until ? "--until" : "now");
+           fail(error, EINVAL, "%ssince must be before %s%s", prefix, until ? prefix : "",
+                until ? "until" : "now");
+}
+
+static bool parse_when(struct query *query, const char *since, const char *until, const char *at,
+                       GError **error)
+{
+    query->has_start = since || at;
+    query->has_end = until || at;
+    query->range = (struct range){INT64_MIN, query->from ? INT64_MAX : clock_ns(CLOCK_REALTIME)};
+    if (!parse_range("--", since, until, at, &query->range, error))
+        return false;
+    if (!query->has_start && !query->from)
+        query->range.since_ns = query->range.until_ns - MINUTE_NS;
+    return true;
 }
 
 static bool parse_wait(struct query *query, const char *duration, GError **error)
@@ -168,5 +178,5 @@ bool query_parse(struct query *query, GOptionContext *context, char **argv, GErr
         return fail(error, EINVAL, "give only one of --since and --until, --at, or --duration");
     return parse_who(who, pids, tids, error) &&
            (duration ? parse_wait(query, duration, error)
-                     : parse_range(query, since, until, at, error));
+                     : parse_when(query, since, until, at, error));
 }

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/error.h"
+#include "export/html.h"
 #include "export/pprof.h"
 #include "export/speedscope.h"
 #include "export/stack_lists.h"
@@ -28,6 +29,7 @@ static const struct format {
 } formats[] = {
     {"folded", &folded_exporter, {".folded"}, ALL_KINDS, .groups = true},
     {"json", &stacks_json_exporter, {".json"}, ALL_KINDS, .groups = true},
+    {"html", &html_exporter, {".html", ".htm"}, PROFILE_KINDS, .groups = true, .events = true},
     {"pprof", &pprof_exporter, {".pb.gz", ".pprof", ".pprof.gz"}, PROFILE_KINDS, .binary = true},
     {"speedscope",
      &speedscope_exporter,
@@ -140,8 +142,8 @@ enum exit_code command_snapshot(char **argv, GError **error)
         OPTION_TEXT("output", 'o', &output, "Write this file, whole or not at all", "FILE"),
         OPTION_TEXT("by", 0, &by, "Add a root frame: thread, pid, unit, container or pod", "WHAT"),
         OPTION_TEXT("kind", 0, &kind, "Which stacks: cpu, offcpu, wall or wakeup", "KIND"),
-        OPTION_TEXT("format", 0, &format, "How to write them: folded, json, pprof or speedscope",
-                    "FORMAT"),
+        OPTION_TEXT("format", 0, &format,
+                    "How to write them: folded, json, html, pprof or speedscope", "FORMAT"),
         {0},
     };
     g_autoptr(GOptionContext) context =
