@@ -154,4 +154,10 @@ void code_table_functions(const struct code_table *table, uint32_t stack, GArray
         }
         stack = top->caller;
     }
+    uint32_t *first = &g_array_index(functions, uint32_t, 0);
+    for (uint32_t *last = first + functions->len - 1; first < last; first++, last--) {
+        uint32_t outer = *last;
+        *last = *first;
+        *first = outer;
+    }
 }

@@ -57,5 +57,5 @@ const char *code_table_text(const struct code_table *table, uint32_t text);
 void code_table_begin(struct code_table *table, const struct view *view);
 /* Never 0: a frame in brackets stands for a stack that is missing, or for its missing root. */
 uint32_t code_table_add_stack(struct code_table *table, const struct stack_time *time);
-/* Sets functions to a stack's, inlined ones too, innermost first. */
+/* Sets functions to a stack's, inlined ones too, outermost first. */
 void code_table_functions(const struct code_table *table, uint32_t stack, GArray *functions);

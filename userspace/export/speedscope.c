@@ -123,9 +123,9 @@ static const char *stack_text(struct speller *speller, uint32_t number)
         return speller->texts[number];
     code_table_functions(speller->code, number, speller->functions);
     g_string_assign(speller->text, "[");
-    for (unsigned i = speller->functions->len; i--;) {
-        append_digits(speller->text, g_array_index(speller->functions, uint32_t, i) - 1, 10);
-        g_string_append_c(speller->text, i ? ',' : ']');
+    array_each (uint32_t, function, speller->functions) {
+        append_digits(speller->text, *function - 1, 10);
+        g_string_append_c(speller->text, function + 1 < function_end ? ',' : ']');
     }
     return speller->texts[number] = g_string_chunk_insert(speller->chunk, speller->text->str);
 }
