@@ -32,6 +32,8 @@ bench:
 	@$(MAKE) $(PARALLEL) all $(WORKLOADS) $(BUILD)/tests/bench/attach $(BUILD)/tests/bench/empty.bpf.o
 	@$(PYTHON) tests/bench/switches.py $(RUNS)
 	@tests/isolate $(PYTHON) tests/bench/sampling.py $(RUNS)
+	@$(MAKE) $(BUILD)/tests/fixtures/simulate
+	@$(PYTHON) tests/bench/exports.py $(RUNS)
 
 NEEDS_ROOT = $(IS_ROOT) || { echo "Loading BPF programs needs root. Run: sudo make $@" >&2; exit 1; }
 

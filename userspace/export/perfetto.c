@@ -32,7 +32,8 @@ static void write_bundle(struct perfetto *export, uint32_t cpu, bool lost_events
     GString *bytes = export->bundles[cpu];
     protobuf_append(bytes, &(Pb__Perfetto__Bundle){MESSAGE(bundle), .has_cpu = true, .cpu = cpu,
                                                    .has_lost_events = lost_events,
-                                                   .lost_events = lost_events}.base);
+                                                   .lost_events = lost_events}
+                                .base);
     PUT_PACKET(&export->packets, .has_ftrace_events = true,
                .ftrace_events = {bytes->len, (uint8_t *)bytes->str});
     g_string_truncate(bytes, 0);
@@ -68,7 +69,8 @@ static void release_tid(struct perfetto *export, const struct trace_thread *thre
     }
     /* Samples come after events, so owners do not come in order. */
     PUT_EVENT(export, cpu, MAX(*first_ns, thread->start_ns) - 1, 0,
-              .sched_process_free = &(Pb__Perfetto__ProcessFree){MESSAGE(process_free), thread->tid});
+              .sched_process_free =
+                  &(Pb__Perfetto__ProcessFree){MESSAGE(process_free), thread->tid});
     *first_ns = MIN(*first_ns, thread->start_ns);
 }
 
@@ -81,7 +83,8 @@ static void put_names(struct perfetto *export, const struct trace_thread *named,
                                      (char *)named->process_name};
     Pb__Perfetto__Thread thread = {MESSAGE(thread), named->tid, (char *)named->name, named->pid};
     PUT_PACKET(&export->packets, .has_timestamp = true, .timestamp = time_ns,
-               .process_tree = &(Pb__Perfetto__ProcessTree){MESSAGE(process_tree), &process, &thread});
+               .process_tree =
+                   &(Pb__Perfetto__ProcessTree){MESSAGE(process_tree), &process, &thread});
 }
 
 /* Perfetto takes the new task's process, or its parent, from the event's pid. */
@@ -103,9 +106,16 @@ static void write_event(void *context, const struct trace_event *event)
     if (event->cpu >= PERFETTO_CPUS_MAX) {
         export->too_many_cpus = true;
     } else if (event->kind == TRACE_SWITCH) {
-        Pb__Perfetto__Switch message = {MESSAGE(switch),   (char *)current->name, current->tid,
-                                        current->priority, event->left_in, (char *)thread->name,
-                                        thread->tid,       thread->priority};
+        Pb__Perfetto__Switch message = {
+            MESSAGE(switch),
+            (char *)current->name,
+            current->tid,
+            current->priority,
+            event->left_in,
+            (char *)thread->name,
+            thread->tid,
+            thread->priority
+        };
         PUT_EVENT(export, event->cpu, event->time_ns, current->tid, .sched_switch = &message);
     } else if (event->kind == TRACE_WAKING) {
         /* No common_flags: they would say whether it came from an interrupt, which is not known. */
@@ -134,9 +144,11 @@ static void write_sample(void *context, const struct stack_time *time)
     }
     const struct rec_thread *thread =
         recording_thread(export->packets.code->recording, time->thread);
-    Pb__Perfetto__PerfSample sample = {MESSAGE(perf_sample), .cpu = time->cpu, .pid = thread->pid, .tid = thread->tid};
+    Pb__Perfetto__PerfSample sample = {MESSAGE(perf_sample), .cpu = time->cpu, .pid = thread->pid,
+                                       .tid = thread->tid};
     packets_set_stack(&export->packets, time, &sample);
-    PUT_PACKET(&export->packets, .has_timestamp = true, .timestamp = time_ns, .perf_sample = &sample);
+    PUT_PACKET(&export->packets, .has_timestamp = true, .timestamp = time_ns,
+               .perf_sample = &sample);
 }
 
 static void *perfetto_new(G_GNUC_UNUSED const struct export_options *options, GError **error)
@@ -175,7 +187,8 @@ static void put_system_info(struct perfetto *export, const char *kernel)
 {
     g_autofree char *release = text_printable(kernel ?: "6.1");
     Pb__Perfetto__Utsname name = {MESSAGE(utsname), "Linux", release};
-    PUT_PACKET(&export->packets, .system_info = &(Pb__Perfetto__SystemInfo){MESSAGE(system_info), &name});
+    PUT_PACKET(&export->packets,
+               .system_info = &(Pb__Perfetto__SystemInfo){MESSAGE(system_info), &name});
 }
 
 static void perfetto_add(void *context, const struct view *view)
@@ -203,7 +216,8 @@ static bool perfetto_finish(void *context, G_GNUC_UNUSED struct range covered, F
     if (!trace_finish(export->trace, error))
         return false;
     if (export->too_many_cpus)
-        return fail(error, ERANGE, "Perfetto takes CPUs 0 to %d, and this host has more; use --format schedviz",
+        return fail(error, ERANGE,
+                    "Perfetto takes CPUs 0 to %d, and this host has more; use --format schedviz",
                     PERFETTO_CPUS_MAX - 1);
     for (uint32_t cpu = 0; cpu < PERFETTO_CPUS_MAX; cpu++)
         if (export->bundles[cpu])

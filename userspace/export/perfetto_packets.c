@@ -40,8 +40,9 @@ void packets_put(struct packets *packets, Pb__Perfetto__Packet *packet)
     fwrite(packets->bytes->str, 1, packets->bytes->len, packets->out);
 }
 
-#define PUT_INTERNED(packets, ...) \
-    PUT_PACKET(packets, .interned_data = &(Pb__Perfetto__InternedData){MESSAGE(interned_data), __VA_ARGS__})
+#define PUT_INTERNED(packets, ...)       \
+    PUT_PACKET(packets, .interned_data = \
+                            &(Pb__Perfetto__InternedData){MESSAGE(interned_data), __VA_ARGS__})
 
 static Pb__Perfetto__Text text_of(uint32_t id, const char *bytes, size_t size)
 {
@@ -56,7 +57,8 @@ static void put_mapping(struct packets *packets, uint32_t number)
     g_autoptr(GString) raw = g_string_new(NULL);
     for (const char *hex = code_table_text(packets->code, module->build_id);
          g_ascii_isxdigit(hex[0]) && g_ascii_isxdigit(hex[1]); hex += 2)
-        g_string_append_c(raw, (char)(g_ascii_xdigit_value(hex[0]) << 4 | g_ascii_xdigit_value(hex[1])));
+        g_string_append_c(raw,
+                          (char)(g_ascii_xdigit_value(hex[0]) << 4 | g_ascii_xdigit_value(hex[1])));
     uint32_t id = number + 1;
     const char *name = code_table_text(packets->code, module->path);
     Pb__Perfetto__Text path = text_of(id, name, strlen(name));
@@ -85,7 +87,8 @@ static enum cpu_mode put_callstack(struct packets *packets, uint32_t stack)
     g_autoptr(GArray) functions = array_of_numbers();
     code_table_functions(code, stack, functions);
     uint32_t *ids = &g_array_index(functions, uint32_t, 0);
-    PUT_INTERNED(packets, .callstack = &(Pb__Perfetto__Callstack){MESSAGE(callstack), stack, functions->len, ids});
+    PUT_INTERNED(packets, .callstack = &(Pb__Perfetto__Callstack){MESSAGE(callstack), stack,
+                                                                  functions->len, ids});
 
     const struct code_function *leaf = intern_key(code->functions, ids[functions->len - 1]);
     if (!leaf->module)

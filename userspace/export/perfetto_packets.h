@@ -1,4 +1,5 @@
-/* Writes the packets of a Perfetto trace. They are of one sequence, which defines its stacks once. */
+/* Writes the packets of a Perfetto trace. They are of one sequence, which defines its stacks once.
+ */
 #pragma once
 
 #include <stdio.h>

@@ -65,9 +65,11 @@ static void write_event(void *context, const struct trace_event *event)
     if (event->kind == TRACE_NAME || event->kind == TRACE_NEW)
         put_name(export, thread, time_ns);
     if (event->kind == TRACE_SWITCH)
-        PUT_LINE(export, 'S', time_ns, event->cpu, event->current->tid, event->left_in, thread->tid);
+        PUT_LINE(export, 'S', time_ns, event->cpu, event->current->tid, event->left_in,
+                 thread->tid);
     else if (event->kind == TRACE_MIGRATE)
-        PUT_LINE(export, 'M', time_ns, event->cpu, event->thread_cpu, event->target_cpu, thread->tid);
+        PUT_LINE(export, 'M', time_ns, event->cpu, event->thread_cpu, event->target_cpu,
+                 thread->tid);
     else if ((event->kind == TRACE_WAKING || event->kind == TRACE_NEW) && !event->thread_is_running)
         PUT_LINE(export, 'W', time_ns, event->cpu, event->thread_cpu, thread->tid);
 }
@@ -121,7 +123,8 @@ static void tar_header(const struct tar *tar, const char *name, uint64_t size)
     struct {
         char name[100], mode[8], uid[8], gid[8], size[12], time[12], checksum[8], type;
         char link[100], magic[TMAGLEN], version[TVERSLEN], rest[247];
-    } header = {.uid = "0", .gid = "0", .checksum = "        ", .magic = TMAGIC, .version = TVERSION};
+    } header = {
+        .uid = "0", .gid = "0", .checksum = "        ", .magic = TMAGIC, .version = TVERSION};
     bool directory = g_str_has_suffix(name, "/");
     header.type = directory ? DIRTYPE : REGTYPE;
     g_strlcpy(header.name, name, sizeof(header.name));
@@ -141,7 +144,8 @@ static void tar_zeros(const struct tar *tar, size_t count)
         fputc(0, tar->out);
 }
 
-static void tar_text(const struct tar *tar, const char *directory, const char *name, const char *text)
+static void tar_text(const struct tar *tar, const char *directory, const char *name,
+                     const char *text)
 {
     g_autofree char *path = g_strconcat(directory, name, NULL);
     tar_header(tar, path, strlen(text));
@@ -178,9 +182,13 @@ static bool schedviz_finish(void *context, struct range covered, FILE *out, GErr
         return false;
     uint64_t size = ftello(export->spool);
     if (size > TAR_SIZE_MAX)
-        return fail(error, EFBIG, "these events take more than the 8 GiB that a tar member holds; choose a shorter range");
-    g_autoptr(GHashTable) directories = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    const struct tar tar = {gzip_stream_open(out), MAX(covered.until_ns, 0) / NS_PER_S, directories};
+        return fail(error, EFBIG,
+                    "these events take more than the 8 GiB that a tar member holds; choose a "
+                    "shorter range");
+    g_autoptr(GHashTable) directories =
+        g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    const struct tar tar = {gzip_stream_open(out), MAX(covered.until_ns, 0) / NS_PER_S,
+                            directories};
     tar_text(&tar, "", "metadata.textproto", "trace_type: EBPF\nrecorder: \"profd\"\n");
     array_each (const struct rec_cpu, cpu, export->cpus)
         write_cpu(&tar, cpu, export->cpus);

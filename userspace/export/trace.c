@@ -148,7 +148,8 @@ static struct cpu *cpu_at(struct trace *trace, uint32_t number)
 /* Recorded times are 64 ns apart, which leaves room to keep equal ones in their order. */
 static void emit(struct trace *trace, const struct cpu *cpu, struct trace_event event)
 {
-    event.time_ns = trace->written_ns = MAX(trace_time(trace, event.time_ns), trace->written_ns + 1);
+    event.time_ns = trace->written_ns =
+        MAX(trace_time(trace, event.time_ns), trace->written_ns + 1);
     event.cpu = cpu->number;
     event.current = &cpu->current->thread;
     trace->write(trace->context, &event);
@@ -243,7 +244,7 @@ static void show_holder(struct trace *trace, struct cpu *cpu, uint64_t time_ns,
     if (next->running && next != cpu->current)
         evict(trace, next, time_ns, REC_WAITING);
     if (cpu->holder == HOLDER_LOST && next != cpu->current)
-        emit(trace, cpu, (struct trace_event){TRACE_LOSS, time_ns});
+        emit(trace, cpu, (struct trace_event){TRACE_LOSS, .time_ns = time_ns});
     switch_to(trace, cpu, time_ns, next, left_in);
 }
 
@@ -292,11 +293,16 @@ static void show_runnable(struct trace *trace, const struct cpu *cpu, const stru
     struct task *task = task_of(trace, event->thread, event->time_ns);
     if (!task->running && (event->kind == REC_EVENT_NEW || !task->has_cpu)) {
         uint32_t first = *array_number_at(trace->first_cpus, event->thread);
-        task->cpu = event->kind == REC_EVENT_NEW ? event->target_cpu : first ? first - 1 : cpu->number;
+        task->cpu = event->kind == REC_EVENT_NEW ? event->target_cpu
+                    : first                      ? first - 1
+                                                 : cpu->number;
         task->has_cpu = true;
     }
-    struct trace_event shown = {TRACE_WAKING, event->time_ns, .thread = &task->thread,
-                                .thread_cpu = task->cpu, .target_cpu = event->target_cpu,
+    struct trace_event shown = {TRACE_WAKING,
+                                event->time_ns,
+                                .thread = &task->thread,
+                                .thread_cpu = task->cpu,
+                                .target_cpu = event->target_cpu,
                                 .thread_is_running = task->running};
     if (event->kind == REC_EVENT_NEW && !task->named) {
         shown.kind = TRACE_NEW;
@@ -321,8 +327,8 @@ static void follow_event(void *context, const struct rec_event *event)
         return;
     struct cpu *cpu = cpu_at(trace, event->cpu);
     /* A span begins with who has each CPU, and that is shown as it is entered. */
-    bool shown = event->time_ns >= trace->span->start_ns +
-                                       (event->kind == REC_EVENT_CURRENT && !trace->in_span);
+    bool shown = event->time_ns >=
+                 trace->span->start_ns + (event->kind == REC_EVENT_CURRENT && !trace->in_span);
     if (shown)
         enter_span(trace);
     if (event->kind == REC_EVENT_SWITCH || event->kind == REC_EVENT_CURRENT ||

@@ -3,7 +3,9 @@
 
 #include "base/error.h"
 #include "export/html.h"
+#include "export/perfetto.h"
 #include "export/pprof.h"
+#include "export/schedviz.h"
 #include "export/speedscope.h"
 #include "export/stack_lists.h"
 #include "profctl/output_file.h"
@@ -33,9 +35,16 @@ static const struct format {
     {"pprof", &pprof_exporter, {".pb.gz", ".pprof", ".pprof.gz"}, PROFILE_KINDS, .binary = true},
     {"speedscope",
      &speedscope_exporter,
-     {".speedscope.json"},
+     {".speedscope.json", ".speedscope"},
      PROFILE_KINDS,
      .default_kind = STACKS_WALL},
+    {"perfetto",
+     &perfetto_exporter,
+     {".pftrace", ".perfetto-trace", ".perfetto"},
+     KIND(STACKS_CPU),
+     .binary = true,
+     .events = true},
+    {"schedviz", &schedviz_exporter, {".tar.gz", ".tgz"}, .binary = true, .events = true},
 };
 
 struct snapshot {
@@ -44,6 +53,14 @@ struct snapshot {
     void *export;
     struct range covered;
 };
+
+static char *describe_formats(void)
+{
+    GString *text = g_string_new(NULL);
+    for (size_t i = 0; i < G_N_ELEMENTS(formats); i++)
+        g_string_append_printf(text, "%s%s", i ? ", " : "", formats[i].name);
+    return g_string_free(text, false);
+}
 
 static bool parse_format(const char *text, const struct format **format, GError **error)
 {
@@ -71,7 +88,7 @@ static bool format_of_path(const char *path, const struct format **format, GErro
             }
         }
     }
-    static const char *const promising[] = {".gz", ".html", ".pb", ".rec", ".svg"};
+    static const char *const promising[] = {".gz", ".pb", ".rec", ".svg", ".tar"};
     for (size_t i = 0; !longest && i < G_N_ELEMENTS(promising); i++)
         if (g_str_has_suffix(path, promising[i]))
             return fail(error, EINVAL,
@@ -138,19 +155,22 @@ static bool write_snapshot(struct snapshot *snapshot, struct query *query, const
 enum exit_code command_snapshot(char **argv, GError **error)
 {
     g_autofree char *output = NULL, *by = NULL, *kind = NULL, *format = NULL;
+    g_autofree char *format_help = describe_formats();
     const GOptionEntry entries[] = {
-        OPTION_TEXT("output", 'o', &output, "Write this file, whole or not at all", "FILE"),
+        OPTION_TEXT("output", 'o', &output, "Write this file, in the format of its ending", "FILE"),
         OPTION_TEXT("by", 0, &by, "Add a root frame: thread, pid, unit, container or pod", "WHAT"),
         OPTION_TEXT("kind", 0, &kind, "Which stacks: cpu, offcpu, wall or wakeup", "KIND"),
-        OPTION_TEXT("format", 0, &format,
-                    "How to write them: folded, json, html, pprof or speedscope", "FORMAT"),
+        OPTION_TEXT("format", 0, &format, format_help, "FORMAT"),
         {0},
     };
-    g_autoptr(GOptionContext) context =
-        options_new("Writes the sampled stacks, of the last minute unless told otherwise.", entries,
-                    "  profctl snapshot --pid 1234 | flamegraph.pl > cpu.svg\n"
-                    "  profctl snapshot --unit nginx --duration 10s -o nginx.folded\n"
-                    "  profctl snapshot --since 03:10 --until 03:15 --by container\n");
+    g_autoptr(GOptionContext) context = options_new(
+        "Writes the stacks or a timeline, of the last minute unless told otherwise.", entries,
+        "  profctl snapshot --pid 1234 | flamegraph.pl > cpu.svg\n"
+        "  profctl snapshot --unit nginx --duration 10s -o nginx.folded\n"
+        "  profctl snapshot --since 03:10 --until 03:15 --by container\n"
+        "  profctl snapshot --kind offcpu -o blocked.pb.gz\n"
+        "  profctl snapshot --pid 1234 -o threads.speedscope.json\n"
+        "  profctl snapshot --duration 2s -o timeline.pftrace\n");
     g_auto(query_t) query = {0};
     struct snapshot snapshot = {0};
     if (!query_parse(&query, context, argv, error) ||
