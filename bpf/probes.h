@@ -17,7 +17,8 @@ static __always_inline bool sample_hit(void *context, union probe_filter filter)
     struct sample_record *sample = &walk->sample;
     const struct task_info *task = &sample->task;
     if (!describe_task(bpf_get_current_task_btf(), &sample->task, SCRATCH_PROBE) ||
-        (filter.pid ? task->pid != filter.pid : task->pid == own_pid || task->parent_pid == own_pid))
+        (filter.pid ? task->pid != filter.pid
+                    : task->pid == own_pid || task->parent_pid == own_pid))
         return true;
     sample->weight_ns = 1;
     if (filter.kernel_stack)

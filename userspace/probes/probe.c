@@ -11,7 +11,9 @@
 #include "base/fd.h"
 #include "probes/sites.h"
 
-enum { SEMAPHORE_SHIFT = 32 };
+enum {
+    SEMAPHORE_SHIFT = 32
+};
 
 static GRegex *compile(const char *pattern, bool is_regex, GError **error)
 {
@@ -113,7 +115,7 @@ bool probe_find_sites(struct probe *probe, uint32_t pid, GError **error)
                                        "function", "USDT probe"};
     if (perf_type(probe->kind, error) < 0)
         return false;
-    if (!(probe->kind >= PROBE_USER       ? find_user_sites(probe, pid, error)
+    if (!(probe->kind >= PROBE_USER     ? find_user_sites(probe, pid, error)
           : probe->kind == PROBE_KERNEL ? find_kernel_sites(probe, error)
                                         : find_tracepoint_sites(probe, error)))
         return false;
@@ -121,7 +123,8 @@ bool probe_find_sites(struct probe *probe, uint32_t pid, GError **error)
         return fail(error, ENOENT, "no %s%s%s matches", what[probe->kind],
                     *probe->scope ? " in " : "", probe->file ? probe->file : probe->scope);
     return probe->matches <= PROBE_SITES_MAX ||
-           fail(error, E2BIG, "%zu places match, such as %s, and the limit is %d; narrow the pattern",
+           fail(error, E2BIG,
+                "%zu places match, such as %s, and the limit is %d; narrow the pattern",
                 probe->matches, g_array_index(probe->sites, struct probe_site, 0).name,
                 PROBE_SITES_MAX);
 }
@@ -143,7 +146,8 @@ static bool attach_site(struct probe *probe, const struct probe_site *site, int 
     auto_fd int event_fd = (int)syscall(SYS_perf_event_open, &attributes, pid, pid < 0 ? 0 : -1, -1,
                                         PERF_FLAG_FD_CLOEXEC);
     LIBBPF_OPTS(bpf_link_create_opts, options, .perf_event.bpf_cookie = filter.cookie);
-    int link_fd = event_fd < 0 ? -1 : bpf_link_create(program_fd, event_fd, BPF_PERF_EVENT, &options);
+    int link_fd =
+        event_fd < 0 ? -1 : bpf_link_create(program_fd, event_fd, BPF_PERF_EVENT, &options);
     if (link_fd >= 0)
         g_array_append_val(probe->fds, link_fd);
     return link_fd >= 0;
@@ -157,7 +161,7 @@ bool probe_attach(struct probe *probe, int program_fd, union probe_filter filter
         return false;
     array_each (struct probe_site, site, probe->sites)
         if (!attach_site(probe, site, type, program_fd, filter))
-            g_ptr_array_add(refused, g_strdup_printf("the kernel refuses to probe %s: %s", site->name,
-                                                     g_strerror(errno)));
+            g_ptr_array_add(refused, g_strdup_printf("the kernel refuses to probe %s: %s",
+                                                     site->name, g_strerror(errno)));
     return probe->fds->len || fail(error, EPERM, "%s", (char *)refused->pdata[0]);
 }

@@ -8,9 +8,16 @@
 #include "probe_filter.h"
 
 /* Each takes the kernel a while to set and to remove. */
-enum { PROBE_SITES_MAX = 256 };
+enum {
+    PROBE_SITES_MAX = 256
+};
 
-enum probe_kind { PROBE_KERNEL, PROBE_TRACEPOINT, PROBE_USER, PROBE_USDT };
+enum probe_kind {
+    PROBE_KERNEL,
+    PROBE_TRACEPOINT,
+    PROBE_USER,
+    PROBE_USDT
+};
 
 struct probe_site {
     char *name;
@@ -20,7 +27,7 @@ struct probe_site {
 
 typedef struct probe {
     enum probe_kind kind;
-    char *scope;   /* a tracepoint's category, or a library */
+    char *scope;    /* a tracepoint's category, or a library */
     char *provider; /* of a USDT probe; NULL for any */
     GRegex *pattern;
     char *file; /* the library's, once it is found */

@@ -10,7 +10,9 @@
 #include "process/mapping.h"
 #include "process/procfs.h"
 
-enum { NOTE_USDT = 3 };
+enum {
+    NOTE_USDT = 3
+};
 
 /* "c" is libc.so.6, and so are "libc" and the whole name. */
 static bool is_named(const char *path, const char *name)
@@ -30,7 +32,8 @@ static char *find_in_process(uint32_t pid, const char *name)
     array_each (struct mapping, mapping, mappings)
         if (mapping->kind == MAPPING_FILE &&
             (strcmp(mapping->path, name) == 0 || is_named(mapping->path, name)))
-            return g_strdup_printf("/proc/%u/map_files/%" G_GINT64_MODIFIER "x-%" G_GINT64_MODIFIER "x",
+            return g_strdup_printf("/proc/%u/map_files/%" G_GINT64_MODIFIER "x-%" G_GINT64_MODIFIER
+                                   "x",
                                    pid, mapping->start, mapping->end);
     return NULL;
 }
@@ -97,7 +100,8 @@ static void offer_usdt_probes(struct probe *probe, Elf *elf, Elf_Data *notes)
             continue;
         memcpy(addresses, bytes + at, sizeof(addresses));
         size_t size = note.n_descsz - sizeof(addresses);
-        g_autofree char *provider = memcpy(g_malloc0(size + 2), bytes + at + sizeof(addresses), size);
+        g_autofree char *provider =
+            memcpy(g_malloc0(size + 2), bytes + at + sizeof(addresses), size);
         uint64_t offset = file_offset(elf, addresses[0]);
         if (offset && (!probe->provider || strcmp(probe->provider, provider) == 0))
             probe_offer_site(probe, provider + strlen(provider) + 1, offset,
@@ -109,7 +113,8 @@ bool find_user_sites(struct probe *probe, uint32_t pid, GError **error)
 {
     probe->file = find_file(probe->scope, pid);
     if (!probe->file)
-        return fail(error, ENOENT, "there is no library or program '%s'; give its path", probe->scope);
+        return fail(error, ENOENT, "there is no library or program '%s'; give its path",
+                    probe->scope);
     auto_fd int fd = open(probe->file, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     if (fd < 0)
         return fail(error, errno, "cannot open %s: %s", probe->file, g_strerror(errno));
