@@ -138,10 +138,11 @@ static void on_name(void *context, size_t index, const struct elf_name *name)
 static void name_in_file(struct namer *namer, uint32_t number, uint64_t *offsets, size_t count)
 {
     struct code_file *file = code_files_find(namer->files, number);
-    struct rec_module module = {.code = REC_NATIVE,
-                                .path = file ? file->path : NULL,
-                                .build_id =
-                                    file && file->elf ? elf_file_build_id(file->elf) : NULL};
+    struct rec_module module = {.code = REC_NATIVE, .path = file ? file->path : NULL};
+    if (file && file->elf) {
+        module.build_id = elf_file_build_id(file->elf);
+        module.has_shift = elf_file_shift(file->elf, &module.shift);
+    }
     struct file_request request = {namer, number, rec_writer_module(namer->writer, &module),
                                    offsets, 0};
     size_t unknown = 0;

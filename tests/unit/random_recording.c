@@ -67,7 +67,8 @@ static void add_thread(struct generator *from)
                                 number(from, 64),
                                 text_or_none(from),
                                 text_or_none(from),
-                                (int32_t)signed_number(from, 31)};
+                                (int32_t)signed_number(from, 31),
+                                false};
     from->thread = rec_writer_thread(from->writer, &thread);
     assert_int_equal(rec_writer_cgroup(from->writer, &cgroup), thread.cgroup);
     assert_int_equal(rec_writer_thread(from->writer, &thread), from->thread);
@@ -77,7 +78,7 @@ static void add_thread(struct generator *from)
 
 static void add_stack(struct generator *from)
 {
-    struct rec_module module = {below(from, 4), text_or_none(from), text_or_none(from)};
+    struct rec_module module = {below(from, 4), text_or_none(from), text_or_none(from), false, 0};
     struct source_frame frames[] = {{text(from), text_or_none(from), number(from, 32)},
                                     {text(from), text_or_none(from), number(from, 32)}};
     struct rec_location location = {rec_writer_module(from->writer, &module), number(from, 64),
@@ -215,12 +216,19 @@ static void add_cpu_events(struct generator *from)
 static uint64_t begin(struct generator *from, int fd)
 {
     struct rec_cpu cpu = {number(from, 16), number(from, 32), number(from, 32), number(from, 32)};
-    struct rec_header header = {text_or_none(from),      text_or_none(from),
-                                text_or_none(from),      text_or_none(from),
-                                number(from, 60),        signed_number(from, 62),
-                                signed_number(from, 62), 1 + below(from, 9999),
-                                below(from, 2),          &cpu,
-                                below(from, 2),          below(from, 2)};
+    struct rec_header header = {text_or_none(from),
+                                text_or_none(from),
+                                text_or_none(from),
+                                text_or_none(from),
+                                number(from, 60),
+                                signed_number(from, 62),
+                                signed_number(from, 62),
+                                1 + below(from, 9999),
+                                below(from, 2),
+                                &cpu,
+                                below(from, 2),
+                                below(from, 2),
+                                false};
     from->writer = rec_writer_new(fd, &header);
     transcribe_header(from->lines, &header);
     return header.start_ns;
