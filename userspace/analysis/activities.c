@@ -129,8 +129,13 @@ static void visit_if_cut(void *context, const struct rec_activity *whole)
     part.switches = spread(whole->switches, rest);
     part.preemptions = spread(whole->preemptions, rest);
     part.migrations = spread(whole->migrations, rest);
-    part.bucket_count = 0;
-    part.longest_wait_ns = 0;
+    part.longest_wait_ns = 0; /* its own record says on which side it was */
+
+    g_autofree struct rec_bucket *buckets =
+        g_memdup2(whole->buckets, whole->bucket_count * sizeof(*buckets));
+    for (uint32_t i = 0; i < whole->bucket_count; i++)
+        buckets[i].count = view_prorate(view, whole->start_ns, whole->end_ns, buckets[i].count);
+    part.buckets = buckets;
 
     g_autofree struct rec_holder *holders =
         g_memdup2(whole->holders, whole->holder_count * sizeof(*holders));

@@ -6,7 +6,7 @@
 /*
  * Visits the part of each selected activity that lies in the range. Where the range cuts one, the
  * blocks and waits whose times are known go to the side they were on, and the rest is spread
- * evenly. Such a part has no histogram.
+ * evenly.
  */
 void view_visit_activities(const struct view *view,
                            void (*visit)(void *context, const struct rec_activity *part),

@@ -1,5 +1,6 @@
 #include "analysis/sched_report.h"
 
+#include "analysis/activities.h"
 #include "analysis/labels.h"
 #include "base/order.h"
 
@@ -53,29 +54,21 @@ static struct sched_thread *thread_of(struct sched_report *report, uint32_t numb
 
 static void add_activity(void *context, const struct rec_activity *activity)
 {
-    struct sched_report *report = context;
-    const struct view *view = report->view;
-    uint64_t start = activity->start_ns, end = activity->end_ns;
-    if (!view_has_thread(view, activity->thread) || !view_overlaps(view, start, end))
-        return;
-    struct sched_thread *thread = thread_of(report, activity->thread, end);
-    thread->run_ns += view_prorate(view, start, end, activity->run_ns);
-    thread->wait_ns += view_prorate(view, start, end, activity->wait_ns);
-    thread->blocked_ns += view_prorate(view, start, end, activity->blocked_ns);
-    thread->unknown_ns += view_prorate(view, start, end, activity->unknown_ns);
-    thread->uninterruptible_ns += view_prorate(view, start, end, activity->uninterruptible_ns);
+    struct sched_thread *thread = thread_of(context, activity->thread, activity->end_ns);
+    thread->run_ns += activity->run_ns;
+    thread->wait_ns += activity->wait_ns;
+    thread->blocked_ns += activity->blocked_ns;
+    thread->unknown_ns += activity->unknown_ns;
+    thread->uninterruptible_ns += activity->uninterruptible_ns;
+    thread->switches += activity->switches;
+    thread->preemptions += activity->preemptions;
+    thread->migrations += activity->migrations;
     for (uint32_t i = 0; i < activity->holder_count; i++)
         if (activity->holders[i].kind == REC_HOLDER_QUOTA)
-            thread->throttled_ns += view_prorate(view, start, end, activity->holders[i].ns);
-    thread->switches += view_prorate(view, start, end, activity->switches);
-    thread->preemptions += view_prorate(view, start, end, activity->preemptions);
-    thread->migrations += view_prorate(view, start, end, activity->migrations);
+            thread->throttled_ns += activity->holders[i].ns;
     for (uint32_t i = 0; i < activity->bucket_count; i++)
-        histogram_add(&thread->waits, activity->buckets[i].bucket,
-                      view_prorate(view, start, end, activity->buckets[i].count));
-    /* Where the activity straddles the range, the longest wait's own record says on which side. */
-    if (start >= view->since_ns && end <= view->until_ns)
-        thread->waits.longest_ns = MAX(thread->waits.longest_ns, activity->longest_wait_ns);
+        histogram_add(&thread->waits, activity->buckets[i].bucket, activity->buckets[i].count);
+    thread->waits.longest_ns = MAX(thread->waits.longest_ns, activity->longest_wait_ns);
 }
 
 static struct sched_wait *copy_wait(struct sched_report *report, const struct rec_wait *wait,
@@ -100,8 +93,7 @@ static struct sched_wait *copy_wait(struct sched_report *report, const struct re
 static void add_wait(void *context, const struct rec_wait *wait)
 {
     struct sched_report *report = context;
-    if (!view_has_thread(report->view, wait->thread) ||
-        !view_overlaps(report->view, wait->start_ns, wait->end_ns))
+    if (!view_has_thread(report->view, wait->thread) || !view_has_wait(report->view, wait))
         return;
     struct sched_thread *thread = thread_of(report, wait->thread, wait->start_ns);
     uint64_t ns = wait->end_ns - wait->start_ns;
@@ -154,7 +146,6 @@ static void add_gap(void *context, const struct rec_gap *gap)
 void sched_report_add(struct sched_report *report, const struct view *view)
 {
     static const struct rec_visitor visitor = {
-        .activity = add_activity,
         .wait = add_wait,
         .cpu_activity = add_cpu_activity,
         .gap = add_gap,
@@ -164,6 +155,7 @@ void sched_report_add(struct sched_report *report, const struct view *view)
     range_extend(&report->covered, view_covered(view));
     report->view = view;
     task_table_begin(report->tasks, view);
+    view_visit_activities(view, add_activity, report);
     recording_visit(view->recording, &visitor, report);
 }
 

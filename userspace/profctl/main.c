@@ -16,6 +16,8 @@ static const struct command {
     {"snapshot", "the stacks, folded for a flame graph", command_snapshot},
     {"top", "the costliest functions, processes, units or containers", command_top},
     {"diff", "what got costlier than in a base, and whether by more than noise", command_diff},
+    {"why", "why a process did not run, and whose fault each wait was", command_why},
+    {"stacks", "what each thread is doing now, and since when", command_stacks},
     {"sched", "run, wait and blocked time per thread, and the worst waits", command_sched},
 };
 
@@ -30,7 +32,7 @@ static void print_help(FILE *out)
     fputs("\nExamples:\n"
           "  profctl top --by process\n"
           "  profctl snapshot --pid 1234 | flamegraph.pl > cpu.svg\n"
-          "  profctl sched --unit nginx --at 03:12\n"
+          "  profctl why --unit nginx --at 03:12\n"
           "  profctl top --from copied-files/\n\n"
           "'profctl COMMAND --help' lists a command's options; profctl(1) has the rest.\n",
           out);

@@ -158,7 +158,7 @@ static bool execute(struct run *run, GError **error)
         return true;
     debug_dir_say(query->debug);
     if (run->coverage.views)
-        coverage_say(&run->coverage, run->consumer);
+        coverage_say(&run->coverage, run->consumer && !run->consumer->scheduling);
     else
         source_say_empty(run->source);
     say_ambiguous_pins(run);
@@ -182,7 +182,9 @@ bool query_views(struct query *query, const struct query_consumer *consumer, GEr
     if (!execute(&run, error))
         return false;
     if (!query->quiet && consumer->is_empty(consumer->context))
-        say_nothing_found(&run, "samples", "; 'profctl sched' shows whether it ran at all");
+        say_nothing_found(&run, consumer->scheduling ? "scheduling records" : "samples",
+                          consumer->scheduling ? ""
+                                               : "; 'profctl sched' shows whether it ran at all");
     return true;
 }
 

@@ -15,6 +15,7 @@ typedef struct query {
     struct selection selection;
     struct range range;
     bool has_start, has_end; /* that the user gave */
+    bool around;             /* the range is that of --at */
     uint64_t duration_ns;    /* if set, the range starts when the query runs */
     struct range covered;    /* after it has run */
     uint64_t covered_ns;     /* of that, without the gaps */
@@ -37,7 +38,8 @@ struct query_consumer {
     void (*add)(void *context, const struct view *view);
     bool (*is_empty)(const void *context);
     void *context;
-    bool events; /* it wants the scheduler's too */
+    bool scheduling; /* it is about threads' time more than their samples */
+    bool events;     /* it wants the scheduler's too */
 };
 
 /* Each says on stderr what was covered, and what the user should know about it. */

@@ -122,6 +122,7 @@ static bool parse_when(struct query *query, const char *since, const char *until
 {
     query->has_start = since || at;
     query->has_end = until || at;
+    query->around = at;
     query->range = (struct range){INT64_MIN, query->from ? INT64_MAX : clock_ns(CLOCK_REALTIME)};
     if (!parse_range("--", since, until, at, &query->range, error))
         return false;

@@ -1,0 +1,264 @@
+"""`why` names the right cause first, and blocked time goes to the right stacks."""
+import json
+import os
+import shutil
+import signal
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+from harness import (
+    BUILD,
+    PROFCTL,
+    WORKLOADS,
+    Process,
+    Profd,
+    parse_folded,
+    read_text,
+    run,
+    wait_for,
+)
+
+WAITS = WORKLOADS / "waits"
+CPUS = sorted(os.sched_getaffinity(0))
+ON_ONE_CPU = {"preexec_fn": lambda: os.sched_setaffinity(0, [CPUS[-1]])}
+STATES = "running_ns", "waiting_ns", "throttled_ns", "blocked_ns", "unknown_ns"
+
+
+def named(directory, name):
+    return shutil.copy(WAITS, directory / name)
+
+
+def wait_until_blocked(process, threads):
+    def states():
+        stats = Path(f"/proc/{process.pid}/task").glob("*/stat")
+        return [stat.read_text().split()[2] for stat in stats]
+
+    wait_for("its threads to block", lambda: states() == ["S"] * threads)
+
+
+class Cases:
+    """Each case's pid and range, and what was said of it while it ran."""
+
+    def __init__(self, profd):
+        self.profd = profd
+        self.pids, self.selections, self.live, self.stacks = {}, {}, {}, {}
+
+    def watch(self, seconds, since=None, **processes):
+        since = since or time.time()
+        time.sleep(seconds)
+        span = "--since", f"@{since}", "--until", f"@{time.time()}"
+        for case, process in processes.items():
+            self.pids[case] = process.pid
+            self.selections[case] = ("--pid", process.pid, *span)
+            self.live[case] = self.profd.report("why", *self.selections[case])
+
+    def from_files(self, case, *command):
+        selection = self.selections[case]
+        return run(PROFCTL, *command, "--from", self.profd.dir, *selection).stdout
+
+
+def watch_sleepers(cases, home, deadlock):
+    since = time.time()
+    with (
+        Process(WAITS, "mutex") as mutex,
+        Process(named(home, "sink"), "chain") as chain,
+        Process(WAITS, "stuck") as stuck,
+    ):
+        stuck.read_line()
+        cases.watch(
+            2.2, since, mutex=mutex, chain=chain, stuck=stuck, deadlock=deadlock
+        )
+        cases.watch(0.3, stuck_earlier=stuck)
+        cases.stacks = cases.profd.report("stacks", "--pid", deadlock.pid)["threads"]
+
+
+def watch_busy(cases, home):
+    with Process(named(home, "api"), "spin", 1, **ON_ONE_CPU) as api:
+        with Process(named(home, "hog"), "spin", 3, **ON_ONE_CPU) as hog:
+            wait_for("the hog", lambda: len(os.listdir(f"/proc/{hog.pid}/task")) == 20)
+            cases.pids["hog"] = hog.pid
+            cases.watch(1, neighbour=api)
+    with Process(WAITS, "spin", 12, **ON_ONE_CPU) as crowd:
+        cases.watch(1, own_threads=crowd)
+    # The tests' /tmp is in memory, where fsync does nothing.
+    with Process(WAITS, "fsync", cwd=BUILD) as writer:
+        cases.watch(1, fsync=writer)
+
+
+@pytest.fixture(scope="module")
+def cases(tmp_path_factory):
+    home = tmp_path_factory.mktemp("why")
+    with Process(WAITS, "deadlock") as deadlock:
+        wait_until_blocked(deadlock, 19)
+        with Profd(home, "--hz", 99, "--window", "1s") as profd:
+            cases = Cases(profd)
+            watch_sleepers(cases, home, deadlock)
+            watch_busy(cases, home)
+    return cases
+
+
+@pytest.fixture(params=["live", "files"])
+def why(request, cases):
+    def report(case):
+        print(cases.from_files(case, "why"))
+        if request.param == "live":
+            return cases.live[case]
+        return json.loads(cases.from_files(case, "why", "--json"))
+
+    return report
+
+
+def first_blocked(report):
+    assert report["cause"] == "blocked"
+    return report["blocked"][0]
+
+
+@pytest.mark.guest
+def test_a_neighbour(why, cases):
+    report = why("neighbour")
+    first = report["culprits"][0]
+    assert (first["pid"], first["comm"]) == (cases.pids["hog"], "hog")
+    assert first["stack"].endswith(";crunch")
+    assert report["summary"].startswith("api waited ")
+    assert f"behind hog (pid {first['pid']})" in report["summary"]
+
+
+@pytest.mark.guest
+def test_its_own_threads(why):
+    report = why("own_threads")
+    assert report["culprits"][0]["kind"] == "own_threads"
+    assert "behind its own threads in crunch" in report["summary"]
+
+
+@pytest.mark.guest
+def test_a_mutex_held_by_a_sleeper(why):
+    report = why("mutex")
+    first = first_blocked(report)
+    assert (first["waits_for"], first["waker"]["thread"]) == ("lock", "holder")
+    assert "sleep_holding_lock" in first["waker"]["blocked_in"]
+    assert "blocked on a lock in need_lock" in report["summary"]
+    assert "asleep in sleep_holding_lock" in report["summary"]
+
+
+@pytest.mark.guest
+def test_a_chain_through_pipes(why, cases):
+    middle = first_blocked(why("chain"))["waker"]
+    source = middle["waker"]
+    assert (middle["comm"], source["comm"]) == ("middle", "source")
+    assert "produce" in source["blocked_in"]
+    assert source["waker"]["comm"] == "[timer]"
+
+    wakeups = parse_folded(cases.from_files("chain", "snapshot", "--kind", "wakeup"))
+    stack = max((stack for stack in wakeups if "--" in stack), key=wakeups.get)
+    sleeper, waker = stack[: stack.index("--")], stack[stack.index("--") :]
+    assert (sleeper[0], waker[-1]) == ("sink", "middle")
+    assert "schedule" in sleeper[-1]
+    assert waker.index("relay") < waker.index("main")
+
+
+def test_fsync(why):
+    report = why("fsync")
+    [first, *_] = report["blocked"]
+    assert (first["waits_for"], first["uninterruptible"]) == ("disk", True)
+    assert "commit" in first["stack"]
+    # On a busy machine, it waits longer for a CPU than for the disk.
+    assert (
+        "disk I/O in commit" in report["summary"] or report["waiting_ns"] > first["ns"]
+    )
+
+
+@pytest.mark.guest
+def test_a_deadlock_older_than_profd(why):
+    report = why("deadlock")
+    first = first_blocked(report)
+    assert "lock_both" in first["stack"] and first["threads"] == 2
+    assert first["longest"]["began_earlier"] and "deadlock" in report["summary"]
+    assert report["blocked_ns"] == pytest.approx(19 * report["covered_ns"], rel=0.01)
+
+
+@pytest.mark.parametrize("case", ["stuck", "stuck_earlier"])
+def test_a_stuck_thread_stands_out_from_the_pool(why, case):
+    report = why(case)
+    verdicts = {
+        place["longest"]["thread"]: place["verdict"] for place in report["blocked"]
+    }
+    assert (verdicts["worker"], verdicts["pool"]) == ("stuck", "idle")
+    assert "it was working until then" in report["summary"]
+
+
+@pytest.mark.guest
+def test_every_window_has_its_share_of_a_sleeper(cases):
+    shares = []
+    for path in cases.profd.files(".offcpu.folded.gz"):
+        profile = parse_folded(read_text(path))
+        shares.append(sum(us for stack, us in profile.items() if "lock_both" in stack))
+    assert len(shares) >= 5
+    assert shares[1:-1] == pytest.approx([2e6] * (len(shares) - 2), rel=0.02)
+
+
+@pytest.mark.guest
+def test_stacks_shows_every_thread(cases):
+    assert len(cases.stacks) == 19
+    for thread in cases.stacks:
+        where = {"pool": "await_job", "waits": "main"}.get(thread["comm"], "lock_both")
+        assert where in thread["stack"].split(";")
+        assert (thread["state"], thread["since"]) == ("sleeping", None)
+        assert thread["stack_age_ns"] == 0
+
+
+def test_the_states_add_up_to_each_lifetime(cases):
+    for case, threads in ("mutex", 19), ("neighbour", 18):
+        report = json.loads(cases.from_files(case, "why", "--json"))
+        assert report["threads"] == threads
+    report = cases.live["neighbour"]
+    total_ns = sum(report[state] for state in STATES)
+    assert total_ns == pytest.approx(18 * report["covered_ns"], rel=0.01)
+    sched = json.loads(cases.from_files("neighbour", "sched", "--json"))
+    for row in sched["threads"]:
+        lifetime_ns = row["run_ns"] + row["wait_ns"] + row["blocked_ns"]
+        assert lifetime_ns == pytest.approx(report["covered_ns"], rel=0.01)
+    wall = parse_folded(cases.from_files("neighbour", "snapshot", "--kind", "wall"))
+    assert sum(wall.values()) * 1000 == pytest.approx(total_ns, rel=0.01)
+
+
+def test_blocked_time_per_stack_is_true(profd, spawn):
+    mix = spawn(WAITS, "mix", 3)
+    truths = dict(zip(["nap_50us", "nap_5ms", "nap_500ms"], mix.read_line().split()))
+    profile = profd.snapshot("--pid", mix.pid, "--kind", "offcpu")
+    for function, true_ns in truths.items():
+        us = sum(count for stack, count in profile.items() if function in stack)
+        assert us * 1000 == pytest.approx(int(true_ns), rel=0.05), function
+
+
+def test_every_stall_of_a_fast_switcher_is_caught(profd, spawn):
+    switcher = spawn(WAITS, "stall", 8, **ON_ONE_CPU)
+    switcher.read_line()
+    profile = profd.snapshot("--tid", switcher.pid, "--kind", "wakeup")
+    woken = [stack for stack in profile if "rare_stall" in stack and "--" in stack]
+    assert 8 * 50e3 <= sum(profile[stack] for stack in woken) + 8 * 1e3 < 9 * 50e3
+
+
+def test_redis_beside_a_hog(start_profd, tmp_path):
+    profd = start_profd()
+    server, socket = tmp_path / "redis-server", tmp_path / "redis.sock"
+    server.symlink_to("/usr/bin/redis-check-rdb")
+    flags = "--port", 0, "--unixsocket", socket, "--save", "", "--dir", tmp_path
+    load = "redis-benchmark", "-s", socket, "-l", "-P", 16, "-t", "set,get", "-q"
+    with ExitStack() as stack:
+        redis = stack.enter_context(Process(server, *flags, **ON_ONE_CPU))
+        wait_for("redis-server", socket.exists)
+        hog = Process(named(tmp_path, "hog"), "spin", 4, **ON_ONE_CPU)
+        stack.enter_context(hog)
+        stack.enter_context(Process(*load))
+        time.sleep(2)
+        redis.send_signal(signal.SIGTERM)
+        redis.finish()
+    live = profd.report("why", "--pid", redis.pid)
+    profd.stop()
+    command = PROFCTL, "why", "--from", profd.dir, "--comm", "redis-server"
+    print(run(*command).stdout)
+    for report in live, json.loads(run(*command, "--json").stdout):
+        assert report["cause"] == "cpu"
+        assert f"behind hog (pid {hog.pid}) in crunch" in report["summary"]

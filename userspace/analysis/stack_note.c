@@ -1,0 +1,153 @@
+#include "analysis/stack_note.h"
+
+#include <string.h>
+
+#include "analysis/blocker.h"
+#include "analysis/labels.h"
+
+enum {
+    BRIEF_FRAMES = 3
+};
+
+struct stack_notes {
+    const struct recording *recording;
+    GHashTable *by_stack;
+};
+
+/* Innermost first. */
+struct frames {
+    GPtrArray *kernel, *user;
+    unsigned library_count; /* of the innermost user frames */
+};
+
+static void clear_note(void *data)
+{
+    struct stack_note *note = data;
+    g_free(note->folded);
+    g_free(note->leaf);
+    g_free(note->function);
+    g_free(note->brief);
+}
+
+struct stack_note *stack_note_ref(struct stack_note *note)
+{
+    return note ? g_rc_box_acquire(note) : NULL;
+}
+
+void stack_note_unref(struct stack_note *note)
+{
+    if (note)
+        g_rc_box_release_full(note, clear_note);
+}
+
+struct stack_notes *stack_notes_new(const struct recording *recording)
+{
+    struct stack_notes *notes = g_new(struct stack_notes, 1);
+    notes->recording = recording;
+    notes->by_stack = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)stack_note_unref);
+    return notes;
+}
+
+void stack_notes_free(struct stack_notes *notes)
+{
+    g_hash_table_unref(notes->by_stack);
+    g_free(notes);
+}
+
+static bool is_library(const struct rec_module *module, const char *function)
+{
+    static const char *const files[] = {"/libc.so",  "/libc-",     "/libpthread",
+                                        "/ld-musl-", "/libstdc++", "[vdso]"};
+    for (size_t i = 0; module->path && i < G_N_ELEMENTS(files); i++)
+        if (strstr(module->path, files[i]))
+            return true;
+    return module->code == REC_NATIVE && g_str_has_prefix(function, "__");
+}
+
+static void list_frames(const struct recording *recording, uint32_t number, struct frames *frames)
+{
+    g_autoptr(GString) label = g_string_new(NULL);
+    for (; number; number = recording_stack(recording, number)->caller) {
+        const struct rec_location *location =
+            recording_location(recording, recording_stack(recording, number)->location);
+        const struct rec_module *module = recording_module(recording, location->module);
+        for (uint32_t frame = MAX(location->frame_count, 1); frame--;) {
+            label_frame(recording, location, frame, false, label);
+            if (module->code != REC_KERNEL && frames->library_count == frames->user->len)
+                frames->library_count += is_library(module, label->str);
+            g_ptr_array_add(module->code == REC_KERNEL ? frames->kernel : frames->user,
+                            g_strdelimit(g_strdup(label->str), ";", ':'));
+        }
+    }
+}
+
+static void fold(GString *text, const GPtrArray *frames)
+{
+    for (unsigned i = frames->len; i--;)
+        g_string_append_printf(text, "%s%s", text->len ? ";" : "", (char *)frames->pdata[i]);
+}
+
+/* Every blocked or waking stack ends in such frames. */
+static bool is_scheduler(const char *function)
+{
+    return strstr(function, "schedule") || strstr(function, "wake") || strstr(function, "ttwu");
+}
+
+static void set_short_forms(struct stack_note *note, const struct frames *frames)
+{
+    const GPtrArray *shown = frames->user->len ? frames->user : frames->kernel;
+    unsigned own = frames->library_count;
+    while (shown == frames->kernel && own < shown->len && is_scheduler(shown->pdata[own]))
+        own++;
+    if (own == shown->len)
+        own = 0;
+    note->leaf = g_strdup(shown->pdata[0]);
+    note->function = g_strdup(shown->pdata[own]);
+
+    GString *brief = g_string_new(NULL);
+    unsigned first = own - (own && shown == frames->user);
+    for (unsigned i = first; i < MIN(first + BRIEF_FRAMES, shown->len); i++) {
+        const char *function = shown->pdata[i];
+        if (i > own &&
+            (g_str_has_prefix(function, "__libc_start") || !strcmp(function, "start_thread")))
+            break;
+        g_string_append_printf(brief, "%s%s", i > first ? " < " : "", function);
+    }
+    note->brief = g_string_free(brief, false);
+}
+
+static struct stack_note *note_new(const struct recording *recording, uint32_t stack)
+{
+    g_autoptr(GPtrArray) kernel = g_ptr_array_new_with_free_func(g_free);
+    g_autoptr(GPtrArray) user = g_ptr_array_new_with_free_func(g_free);
+    struct frames frames = {kernel, user, 0};
+    list_frames(recording, stack, &frames);
+    if (!stack)
+        g_ptr_array_add(user, g_strdup(NO_STACK));
+
+    struct stack_note *note = g_rc_box_new0(struct stack_note);
+    GString *folded = g_string_new(NULL);
+    fold(folded, user);
+    note->user_length = folded->len;
+    fold(folded, kernel);
+    note->user_length = note->user_length ?: folded->len;
+    note->folded = g_string_free(folded, false);
+    set_short_forms(note, &frames);
+
+    g_ptr_array_add(kernel, NULL);
+    g_ptr_array_add(user, NULL);
+    for (int uninterruptible = 0; uninterruptible < 2; uninterruptible++)
+        note->blockers[uninterruptible] =
+            blocker_of((char **)kernel->pdata, (char **)user->pdata, uninterruptible);
+    return note;
+}
+
+struct stack_note *stack_notes_get(struct stack_notes *notes, uint32_t stack)
+{
+    struct stack_note *note = g_hash_table_lookup(notes->by_stack, GUINT_TO_POINTER(stack));
+    if (!note) {
+        note = note_new(notes->recording, stack);
+        g_hash_table_insert(notes->by_stack, GUINT_TO_POINTER(stack), note);
+    }
+    return note;
+}

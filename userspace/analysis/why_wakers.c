@@ -1,0 +1,181 @@
+/* Follows a wait back: who ended it, what that thread had been waiting for, and so on. */
+#include "analysis/why_parts.h"
+
+#include <string.h>
+
+#include "analysis/activities.h"
+#include "analysis/labels.h"
+#include "base/amounts.h"
+#include "base/array.h"
+#include "base/order.h"
+
+/* A waker's own block explains a wait only if it took up at least one part in so many. */
+enum {
+    EXPLAINING_PART = 10
+};
+
+/* The end of a block, or a sample, of any thread. */
+struct moment {
+    uint32_t identity;
+    uint64_t time_ns;
+    uint32_t index; /* in blocks; or of a sample, its stack */
+};
+
+struct why_moments {
+    const uint32_t *identities;
+    GArray *blocks, *block_ends, *samples;
+};
+
+static void keep_block(void *context, const struct rec_block *block)
+{
+    struct why_moments *moments = context;
+    if (block->weight_ns || block->ongoing)
+        return;
+    struct moment end = {moments->identities[block->thread], block->end_ns, moments->blocks->len};
+    g_array_append_val(moments->block_ends, end);
+    g_array_append_vals(moments->blocks, block, 1);
+}
+
+static void keep_sample(void *context, const struct rec_sample *sample)
+{
+    struct why_moments *moments = context;
+    struct moment moment = {moments->identities[sample->thread], sample->time_ns, sample->stack};
+    if (sample->stack)
+        g_array_append_val(moments->samples, moment);
+}
+
+static int compare_moments(const void *left, const void *right)
+{
+    const struct moment *a = left, *b = right;
+    return order_of(a->identity, b->identity) ?: order_of(a->time_ns, b->time_ns);
+}
+
+struct why_moments *why_moments_new(const struct why_pass *pass)
+{
+    struct why_moments *moments = g_new(struct why_moments, 1);
+    *moments = (struct why_moments){pass->identities, array_of(struct rec_block),
+                                    array_of(struct moment), array_of(struct moment)};
+    recording_visit(pass->view->recording,
+                    &(struct rec_visitor){.block = keep_block, .sample = keep_sample}, moments);
+    g_array_sort(moments->block_ends, compare_moments);
+    g_array_sort(moments->samples, compare_moments);
+    return moments;
+}
+
+void why_moments_free(struct why_moments *moments)
+{
+    g_array_unref(moments->blocks);
+    g_array_unref(moments->block_ends);
+    g_array_unref(moments->samples);
+    g_free(moments);
+}
+
+/* The thread's last moment from since_ns to until_ns, or NULL. */
+static const struct moment *latest(const GArray *list, uint32_t identity, uint64_t since_ns,
+                                   uint64_t until_ns)
+{
+    const struct moment key = {identity, until_ns, 0};
+    unsigned low = 0, high = list->len;
+    while (low < high) {
+        unsigned middle = low + (high - low) / 2;
+        if (compare_moments(&g_array_index(list, struct moment, middle), &key) <= 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    const struct moment *found = low ? &g_array_index(list, struct moment, low - 1) : NULL;
+    return found && found->identity == identity && found->time_ns >= since_ns ? found : NULL;
+}
+
+static uint64_t start_of(const struct rec_block *block)
+{
+    return block->start_ns ?: block->from_ns;
+}
+
+/* Says what the waker did in the later half of the wait. Returns its block, if it was blocked. */
+static const struct rec_block *explain(const struct why_pass *pass, const struct rec_block *wait,
+                                       struct why_hop *hop)
+{
+    const struct why_moments *moments = pass->moments;
+    uint32_t waker = pass->identities[wait->waker_thread];
+    uint64_t length_ns = wait->end_ns - start_of(wait), middle_ns = wait->end_ns - length_ns / 2;
+    const struct moment *end = latest(moments->block_ends, waker, middle_ns, wait->end_ns);
+    const struct rec_block *own =
+        end ? &g_array_index(moments->blocks, struct rec_block, end->index) : NULL;
+    if (own && own->end_ns - start_of(own) >= length_ns / EXPLAINING_PART) {
+        hop->before = stack_note_ref(stack_notes_get(pass->notes, own->stack));
+        hop->blocked_ns = MAX(own->end_ns - start_of(own), 1);
+        hop->blocker = hop->before->blockers[own->uninterruptible];
+        return own;
+    }
+    const struct moment *sample = latest(moments->samples, waker, start_of(wait), middle_ns)
+                                      ?: latest(moments->samples, waker, middle_ns, wait->end_ns);
+    if (sample)
+        hop->before = stack_note_ref(stack_notes_get(pass->notes, sample->index));
+    return NULL;
+}
+
+struct why_who why_waker_of(const struct view *view, const struct rec_block *block)
+{
+    if (block->waker == REC_WAKER_THREAD)
+        return why_who_of(view, block->waker_thread);
+    return why_who_labelled(block->waker == REC_WAKER_UNKNOWN ? "" : label_waker(block->waker));
+}
+
+static void clear_hops(struct why_waker *waker)
+{
+    for (unsigned i = 0; i < waker->hop_count; i++) {
+        stack_note_unref(waker->hops[i].stack);
+        stack_note_unref(waker->hops[i].before);
+    }
+    waker->hop_count = 0;
+}
+
+void why_wakers_clear(struct why_waker *wakers)
+{
+    for (int i = 0; i < WHY_WAKERS; i++)
+        clear_hops(&wakers[i]);
+}
+
+static void follow(const struct why_pass *pass, const struct rec_block *block,
+                   struct why_waker *waker)
+{
+    clear_hops(waker);
+    uint32_t origin = pass->identities[block->thread];
+    while (block && block->waker != REC_WAKER_UNKNOWN && waker->hop_count < WHY_HOPS) {
+        bool by_thread = block->waker == REC_WAKER_THREAD;
+        if (by_thread && waker->hop_count && pass->identities[block->waker_thread] == origin)
+            return;
+        struct why_hop *hop = &waker->hops[waker->hop_count++];
+        *hop = (struct why_hop){.kind = block->waker, .who = why_waker_of(pass->view, block)};
+        if (block->waker_stack)
+            hop->stack = stack_note_ref(stack_notes_get(pass->notes, block->waker_stack));
+        block = by_thread ? explain(pass, block, hop) : NULL;
+    }
+}
+
+void why_credit_waker(struct why_pass *pass, struct why_place *place, const struct rec_block *block,
+                      uint64_t ns)
+{
+    if (block->waker == REC_WAKER_UNKNOWN)
+        return;
+    struct why_who who = why_waker_of(pass->view, block);
+    struct why_waker *at = place->wakers, *last = at + WHY_WAKERS - 1;
+    while (at < last && at->ns && strcmp(at->hops[0].who.process, who.process) != 0)
+        at++;
+    if (at->ns && strcmp(at->hops[0].who.process, who.process) != 0) {
+        if (at->ns >= ns)
+            return;
+        at->ns = at->example_ns = 0;
+    }
+    at->ns += ns;
+    if (ns > at->example_ns) {
+        at->example_ns = ns;
+        follow(pass, block, at);
+    }
+    for (; at > place->wakers && at[-1].ns < at->ns; at--) {
+        struct why_waker rarer = at[-1];
+        at[-1] = *at;
+        *at = rarer;
+    }
+}
