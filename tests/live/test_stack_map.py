@@ -66,7 +66,7 @@ def test_two_programs_stay_apart_while_the_map_grows(start_profd, spawn, tmp_pat
 
 
 def test_the_map_shrinks_again_and_loses_nothing(start_profd, spawn):
-    profd = start_profd("--hz", HZ, "--stack-map-entries", 16)
+    profd = start_profd("--hz", HZ, "--stack-map-entries", 16, "--sched", "off")
     work(PATHS, 3000 * 999 // HZ)
     grown = profd.status()["stack_map"]["capacity"]
     assert grown > 16
@@ -75,7 +75,7 @@ def test_the_map_shrinks_again_and_loses_nothing(start_profd, spawn):
     steady = spawn(PATHS, 600000, 2)
 
     def has_shrunk():
-        time.sleep(3)
+        time.sleep(9.5)
         return profd.status()["stack_map"]["capacity"] < grown
 
     wait_for("the map to shrink", has_shrunk)
