@@ -106,8 +106,8 @@ static bool start(struct daemon *daemon, GError **error)
     const struct control_hooks hooks = {request_sync, report_status, daemon};
     return (daemon->programs = programs_load(config, error)) &&
            (daemon->store = store_open(config->dir, &settings, error)) &&
-           (daemon->resolver =
-                resolver_new(daemon->programs, daemon->store, config->stack_map_entries, error)) &&
+           (daemon->resolver = resolver_new(daemon->programs, metrics_file_ledger(daemon->metrics),
+                                            daemon->store, config->stack_map_entries, error)) &&
            make_loop(daemon, error) &&
            (daemon->server =
                 control_server_new(daemon->loop, config->socket, daemon->store, &hooks, error)) &&
@@ -123,6 +123,7 @@ static void stop(struct daemon *daemon)
         control_server_free(daemon->server);
     sd_event_unref(daemon->loop);
     resolver_free(daemon->resolver);
+    metrics_file_free(daemon->metrics);
     if (daemon->store)
         store_close(daemon->store);
     programs_free(daemon->programs);
@@ -133,7 +134,9 @@ bool daemon_run(char *const *argv, struct config *config, GError **error)
     struct daemon daemon = {
         .argv = argv, .config = config, .started_ns = clock_ns(CLOCK_MONOTONIC)};
     prepare_process();
-    bool ran = start(&daemon, error);
+    daemon.metrics = metrics_file_new(config);
+    bool ran = start(&daemon, error) &&
+               metrics_file_start(daemon.metrics, daemon.loop, report_status, &daemon, error);
     if (ran) {
         malloc_trim(0);
         (void)fprintf(stderr, "profd: sampling %u CPUs at %u Hz%s, into %s\n",

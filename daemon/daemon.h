@@ -3,6 +3,7 @@
 
 #include "capture/capture.h"
 #include "control/server.h"
+#include "metrics/metrics_file.h"
 
 struct daemon {
     char *const *argv;
@@ -14,6 +15,7 @@ struct daemon {
     struct resolver *resolver;
     struct control_server *server;
     struct capture *capture;
+    struct metrics_file *metrics;
 };
 
 /* Runs until SIGTERM or SIGINT. A reload reads argv again, and changes config. */

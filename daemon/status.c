@@ -52,6 +52,9 @@ static json_object *find_reasons(const struct daemon *daemon,
     judge_losses(reasons, &resolver->recent);
     if (store->problem)
         add_line(reasons, "%s", store->problem);
+    g_autofree char *metrics_problem = metrics_file_problem(daemon->metrics);
+    if (metrics_problem)
+        add_line(reasons, "%s", metrics_problem);
     uint64_t behind_ns = clock_ns(CLOCK_MONOTONIC) - resolver->written_until_ns;
     if (behind_ns > STALLED_NS) {
         g_autofree char *behind = format_duration(behind_ns);

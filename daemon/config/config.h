@@ -14,6 +14,7 @@ enum {
 struct config {
     char *dir;
     char *socket;
+    char *metrics_file; /* or "auto", or "off" */
     uint64_t hz;
     uint64_t window_ns;
     uint64_t retain_bytes; /* 0: by the size of the filesystem */

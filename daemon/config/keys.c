@@ -217,6 +217,8 @@ const struct key config_keys[] = {
     {"sched", &switch_type, FIELD(sched), "on", .help = "trace the scheduler"},
     {"offcpu", &switch_type, FIELD(offcpu), "on",
      .help = "take the stacks of blocked threads and their wakers; needs sched"},
+    {"metrics-file", &path_type, FIELD(metrics_file), "auto", .max = PATH_MAX - sizeof(".tmp"),
+     .help = "Prometheus metrics, or off; auto is profd.prom beside the socket"},
     {0},
 };
 

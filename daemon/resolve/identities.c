@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "metrics/exposition.h"
 #include "process/cgroup_labels.h"
 
 /* A runtime writes down a container's name at about the time that it starts. */
@@ -14,6 +15,7 @@ struct cgroup {
     uint64_t id;
     char *path;
     struct cgroup_labels labels;
+    char *metric_labels;
     uint64_t seen_ns, retry_ns;
     uint32_t number; /* in the open window; 0 if it is not in it */
     bool fading;     /* the kernel will send its path again if it is used */
@@ -23,12 +25,14 @@ struct identities {
     int cgroups_seen_fd;
     struct rec_writer *writer;
     GHashTable *cgroups;
+    char *no_metric_labels;
 };
 
 static void cgroup_free(void *data)
 {
     struct cgroup *cgroup = data;
     cgroup_labels_clear(&cgroup->labels);
+    g_free(cgroup->metric_labels);
     g_free(cgroup->path);
     g_free(cgroup);
 }
@@ -38,6 +42,7 @@ struct identities *identities_new(int cgroups_seen_fd)
     struct identities *identities = g_new0(struct identities, 1);
     identities->cgroups_seen_fd = cgroups_seen_fd;
     identities->cgroups = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, cgroup_free);
+    identities->no_metric_labels = exposition_labels(&(struct rec_cgroup){0});
     return identities;
 }
 
@@ -46,6 +51,7 @@ void identities_free(struct identities *identities)
     if (!identities)
         return;
     g_hash_table_unref(identities->cgroups);
+    g_free(identities->no_metric_labels);
     g_free(identities);
 }
 
@@ -99,12 +105,14 @@ static uint32_t cgroup_number(struct identities *identities, uint64_t id, uint64
         cgroup_labels_clear(labels);
         cgroup_labels_read("/", cgroup->path, labels);
     }
-    if (!cgroup->number)
-        cgroup->number =
-            rec_writer_cgroup(identities->writer,
-                              &(struct rec_cgroup){cgroup->path, labels->unit, labels->container_id,
-                                                   labels->container_name, labels->pod_uid,
-                                                   labels->pod_name, labels->pod_namespace});
+    if (!cgroup->number) {
+        struct rec_cgroup described = {
+            cgroup->path,    labels->unit,     labels->container_id, labels->container_name,
+            labels->pod_uid, labels->pod_name, labels->pod_namespace};
+        cgroup->number = rec_writer_cgroup(identities->writer, &described);
+        g_free(cgroup->metric_labels);
+        cgroup->metric_labels = exposition_labels(&described);
+    }
     return cgroup->number;
 }
 
@@ -132,4 +140,10 @@ uint32_t identities_thread(struct identities *identities, const struct task_info
         .priority = task->priority,
     };
     return rec_writer_thread(identities->writer, &thread);
+}
+
+const char *identities_metric_labels(struct identities *identities, const struct task_info *task)
+{
+    const struct cgroup *cgroup = g_hash_table_lookup(identities->cgroups, &task->cgroup_id);
+    return cgroup && cgroup->metric_labels ? cgroup->metric_labels : identities->no_metric_labels;
 }

@@ -14,3 +14,5 @@ void identities_begin_window(struct identities *identities, struct rec_writer *w
 void identities_add_cgroup(struct identities *identities, const struct cgroup_record *record);
 uint32_t identities_thread(struct identities *identities, const struct task_info *task,
                            uint64_t now_ns);
+/* Of a task that identities_thread() has had. Valid until its next call. */
+const char *identities_metric_labels(struct identities *identities, const struct task_info *task);

@@ -85,12 +85,34 @@ static void on_record(struct pipeline *pipeline, const struct record_header *hea
     }
 }
 
+static void count_digest(struct pipeline *pipeline, const struct sched_digest *digest)
+{
+    g_autofree const char **labels = g_new(const char *, digest->tasks->len);
+    const char **next = labels;
+    array_each (struct task_info, task, digest->tasks)
+        *next++ = identities_metric_labels(pipeline->identities, task);
+    ledger_add_digest(pipeline->ledger, digest, labels);
+}
+
+static void count_samples(struct pipeline *pipeline, const struct batch *batch)
+{
+    array_each (struct batch_entry, entry, batch->entries) {
+        const struct sample_record *sample = batch_record(batch, entry);
+        if (sample->header.kind == RECORD_SAMPLE && sample->purpose == SAMPLE_CPU)
+            ledger_add_cpu(pipeline->ledger,
+                           identities_metric_labels(pipeline->identities, &sample->task),
+                           sample->weight_ns);
+    }
+}
+
 static void write_digest(struct pipeline *pipeline, struct sched_digest *digest, uint64_t now_ns)
 {
     g_autofree uint32_t *threads = g_new0(uint32_t, digest->tasks->len + 1);
     uint32_t *next = threads + 1;
     array_each (struct task_info, task, digest->tasks)
         *next++ = identities_thread(pipeline->identities, task, now_ns);
+    if (pipeline->ledger)
+        count_digest(pipeline, digest);
     sched_digest_write(digest, threads, pipeline->window.writer);
     if (pipeline->programs->takes_blocked_stacks)
         blocks_add_ongoing(pipeline, digest, threads);
@@ -107,6 +129,8 @@ void pipeline_run(struct pipeline *pipeline, struct batch *batch)
     array_each (struct batch_entry, entry, batch->entries)
         on_record(pipeline, batch_record(batch, entry));
     pipeline->copy.registers = NULL;
+    if (pipeline->ledger && !batch->settings.sched)
+        count_samples(pipeline, batch);
     if (batch->digest)
         write_digest(pipeline, batch->digest, batch->until_ns);
 }

@@ -2,6 +2,7 @@
  */
 #pragma once
 
+#include "metrics/ledger.h"
 #include "resolve/identities.h"
 #include "resolve/namer.h"
 #include "resolve/remarks.h"
@@ -23,6 +24,7 @@ struct pipeline {
     struct remarks *remarks;
     struct blocks *blocks;
     struct errands *errands;
+    struct ledger *ledger;  /* NULL without a metrics file */
     struct stack_copy copy; /* for the sample that comes next */
 };
 

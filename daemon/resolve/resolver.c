@@ -142,8 +142,8 @@ static void *run(void *data)
     return NULL;
 }
 
-struct resolver *resolver_new(const struct programs *programs, struct store *store,
-                              uint32_t stack_map_entries, GError **error)
+struct resolver *resolver_new(const struct programs *programs, struct ledger *ledger,
+                              struct store *store, uint32_t stack_map_entries, GError **error)
 {
     struct stack_table *stacks = stack_table_new(programs, stack_map_entries, error);
     if (!stacks)
@@ -151,6 +151,7 @@ struct resolver *resolver_new(const struct programs *programs, struct store *sto
     struct resolver *resolver = g_new0(struct resolver, 1);
     struct pipeline *pipeline = &resolver->pipeline;
     pipeline->programs = programs;
+    pipeline->ledger = ledger;
     pipeline->window.store = store;
     pipeline->stacks = stacks;
     pipeline->elf_reader = elf_reader_new(programs->budget.elf_reader_bytes);

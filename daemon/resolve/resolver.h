@@ -5,13 +5,14 @@
 #pragma once
 
 #include "capture/batch.h"
+#include "metrics/ledger.h"
 #include "resolve/stack_table.h"
 #include "store/store.h"
 
 struct resolver;
 
-struct resolver *resolver_new(const struct programs *programs, struct store *store,
-                              uint32_t stack_map_entries, GError **error);
+struct resolver *resolver_new(const struct programs *programs, struct ledger *ledger,
+                              struct store *store, uint32_t stack_map_entries, GError **error);
 /* If it was started, waits for it to reach a batch that says stop. */
 void resolver_free(struct resolver *resolver);
 
