@@ -1,5 +1,6 @@
 /* The kernel programs share maps and so load as one object. */
 #include "modules.h"
+#include "probes.h"
 #include "sampler.h"
 #include "sched_trace.h"
 

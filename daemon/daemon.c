@@ -103,9 +103,12 @@ static bool start(struct daemon *daemon, GError **error)
 {
     const struct config *config = daemon->config;
     struct store_settings settings = store_settings_of(config);
-    const struct control_hooks hooks = {request_sync, report_status, daemon};
-    return (daemon->programs = programs_load(config, error)) &&
-           (daemon->store = store_open(config->dir, &settings, error)) &&
+    struct control_hooks hooks = {
+        .request_sync = request_sync, .status = report_status, .context = daemon};
+    if (!(daemon->programs = programs_load(config, error)))
+        return false;
+    hooks.probe_fds = daemon->programs->probe_fds;
+    return (daemon->store = store_open(config->dir, &settings, error)) &&
            (daemon->resolver = resolver_new(daemon->programs, metrics_file_ledger(daemon->metrics),
                                             daemon->store, config->stack_map_entries, error)) &&
            make_loop(daemon, error) &&

@@ -134,6 +134,7 @@ enum {
 struct sampler_counts {
     __u64 idle, outside, ring_full, skipped, spills, extra_lost, blocked_lost;
     __u64 last_busy_tick_ns, last_period_ns, last_doorbell_ns;
-    __u64 unused[6];
+    __u64 probing;
+    __u64 unused[5];
 };
 _Static_assert(sizeof(struct sampler_counts) % 64 == 0, "CPUs share no cache line");

@@ -24,7 +24,7 @@ struct config {
     uint64_t stack_map_entries;
     /* Paths with a leading slash and no trailing one (the root is "/"); never NULL. */
     GPtrArray *include_cgroups, *exclude_cgroups;
-    bool sched, offcpu;
+    bool sched, offcpu, probes;
 };
 
 enum config_action {

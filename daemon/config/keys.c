@@ -219,6 +219,8 @@ const struct key config_keys[] = {
      .help = "take the stacks of blocked threads and their wakers; needs sched"},
     {"metrics-file", &path_type, FIELD(metrics_file), "auto", .max = PATH_MAX - sizeof(".tmp"),
      .help = "Prometheus metrics, or off; auto is profd.prom beside the socket"},
+    {"probes", &switch_type, FIELD(probes), "off",
+     .help = "serve profctl count, which sets this on a profd of its own; needs sched off"},
     {0},
 };
 

@@ -148,6 +148,19 @@ static json_object *check_running(json_object *request)
     return reply;
 }
 
+static json_object *lend_probes(struct client *client)
+{
+    const int *programs = client->server->hooks.probe_fds;
+    struct ucred peer;
+    socklen_t size = sizeof(peer);
+    if (getsockopt(client->fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0 || peer.uid != 0)
+        return refusal("only root may attach probes");
+    if (!programs || programs[0] < 0)
+        return refusal("it serves no probes");
+    client->fds = (struct control_fds){{dup(programs[0]), dup(programs[1])}, 2};
+    return json_object_new_object();
+}
+
 static void answer(struct client *client)
 {
     g_autoptr(json_object) request = json_tokener_parse(client->buffer->str);
@@ -161,6 +174,8 @@ static void answer(struct client *client)
         start_sync(client, strcmp(command, "status") == 0);
     else if (strcmp(command, "windows") == 0)
         send_reply(client, open_windows(client->server->store, request, &client->fds));
+    else if (strcmp(command, "probes") == 0)
+        send_reply(client, lend_probes(client));
     else if (strcmp(command, "running") == 0)
         send_reply(client, check_running(request));
     else

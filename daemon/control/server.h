@@ -16,6 +16,7 @@ struct control_hooks {
     /* A new reference. Called after a sync, or when that takes too long. */
     struct json_object *(*status)(void *context);
     void *context;
+    const int *probe_fds; /* as in struct programs; may be NULL */
 };
 
 struct control_server *control_server_new(sd_event *loop, const char *path, struct store *store,

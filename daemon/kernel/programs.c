@@ -33,6 +33,9 @@ static void choose_programs(struct profd_bpf *skeleton, const struct config *con
         bpf_program__set_autoload(sched[i], config->sched);
     bpf_program__set_autoload(skeleton->progs.take_census, config->sched);
 
+    bpf_program__set_autoload(skeleton->progs.on_function_hit, config->probes && !config->sched);
+    bpf_program__set_autoload(skeleton->progs.on_tracepoint_hit, config->probes && !config->sched);
+
     struct btf *btf = btf__load_vmlinux_btf();
     bool has_modules = btf && has_tracepoint(btf, "module_load");
     bpf_program__set_autoload(skeleton->progs.on_module_load, has_modules);
@@ -59,6 +62,7 @@ static void configure(struct programs *programs, const struct config *config)
     skeleton->rodata->sched_ring_words = budget->sched_ring_words;
     skeleton->rodata->unwind_slot_mask = budget->unwind_lines - 1;
     skeleton->rodata->trace_scheduler = config->sched;
+    skeleton->rodata->own_pid = getpid();
     skeleton->rodata->started_ns = clock_ns(CLOCK_MONOTONIC);
     skeleton->rodata->in_scope_by_default = config->include_cgroups->len == 0;
     skeleton->rodata->stack_hash_seed = (uint64_t)g_random_int() << 32 | g_random_int();
@@ -90,6 +94,8 @@ static bool share_maps(struct programs *programs)
     const struct profd_bpf *skeleton = programs->skeleton;
     programs->sampler_fd = bpf_program__fd(skeleton->progs.on_tick);
     programs->extra_sampler_fd = bpf_program__fd(skeleton->progs.on_extra_tick);
+    programs->probe_fds[0] = bpf_program__fd(skeleton->progs.on_function_hit);
+    programs->probe_fds[1] = bpf_program__fd(skeleton->progs.on_tracepoint_hit);
     programs->sleeper_fd = bpf_program__fd(skeleton->progs.describe_sleeper);
     programs->sample_ring_fd = bpf_map__fd(skeleton->maps.samples);
     programs->stack_map_fd = bpf_map__fd(skeleton->maps.stack_map);

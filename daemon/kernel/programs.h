@@ -24,6 +24,7 @@ struct programs {
     GArray *mappings; /* struct iovec */
 
     int sampler_fd, extra_sampler_fd, sleeper_fd;
+    int probe_fds[2]; /* for functions, and for tracepoints; negative unless asked for */
     int sample_ring_fd, stack_map_fd, code_tables_fd, cgroups_seen_fd;
 };
 

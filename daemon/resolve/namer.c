@@ -100,12 +100,13 @@ static uint32_t add_location(struct namer *namer, const struct rec_location *loc
 }
 
 static uint32_t add_function(struct namer *namer, enum rec_code code, const char *path,
-                             const char *function)
+                             const char *function, uint64_t offset)
 {
     return add_location(
         namer, &(struct rec_location){
                    .module = rec_writer_module(namer->writer,
                                                &(struct rec_module){.code = code, .path = path}),
+                   .offset = offset,
                    .frames = &(struct source_frame){.function = function},
                    .frame_count = function != NULL,
                });
@@ -179,7 +180,8 @@ static void name_expected(struct namer *namer)
     g_array_set_size(namer->expected, 0);
 }
 
-/* A function's name alone is kept: an address would give away where the kernel lies. */
+/* Only a function's name and the offset into it are kept: an address would give away where the
+ * kernel lies. */
 static uint32_t name_in_kernel(struct namer *namer, uint64_t address)
 {
     struct kernel_name name = {0};
@@ -188,16 +190,16 @@ static uint32_t name_in_kernel(struct namer *namer, uint64_t address)
             name = (struct kernel_name){0};
         namer->named_loaded_code |= !kernel_symbols_is_permanent(namer->kernel, address);
     }
-    return add_function(namer, REC_KERNEL, name.module, name.function);
+    return add_function(namer, REC_KERNEL, name.module, name.function, name.offset);
 }
 
 static uint32_t location_of(struct namer *namer, uint64_t frame,
                             const struct generated_names *generated)
 {
     if (frame == FRAME_UNMAPPED)
-        return add_function(namer, REC_NATIVE, NULL, NULL);
+        return add_function(namer, REC_NATIVE, NULL, NULL, 0);
     if (frame_kind(frame) == FRAME_GENERATED)
-        return add_function(namer, REC_JIT, NULL, generated->find(generated->context, frame));
+        return add_function(namer, REC_JIT, NULL, generated->find(generated->context, frame), 0);
     /* Naming adds no frame to the cache, so the place stays where it is. */
     uint32_t *location = cached_location(namer, frame);
     if (*location)

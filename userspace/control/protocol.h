@@ -7,6 +7,7 @@
  *   sync                                     "synced": whether all up to now was written in time
  *   windows    "since_ns" "until_ns" "from"  descriptors of the next few recordings, oldest first;
  *                                            "next": the "from" of the rest, if there is any
+ *   probes                                   for root: programs for functions and for tracepoints
  *   running    "id", "process"               "running"; "pid_namespace": the daemon's, as an inode
  *
  * Every request has "protocol". A refusal is {"error": TEXT}.

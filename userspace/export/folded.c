@@ -34,7 +34,7 @@ static void join_trailing_number(char *name)
     }
 }
 
-static char *spell_folded(const char *bytes, bool may_be_leaf)
+char *folded_spell(const char *bytes, bool may_be_leaf)
 {
     char *name = g_strdelimit(text_printable(bytes), ";", ':');
     if (may_be_leaf)
@@ -47,7 +47,7 @@ static char *spell_folded(const char *bytes, bool may_be_leaf)
 struct profile *folded_profile_new(enum stack_kind kind, enum grouping grouping)
 {
     return profile_new(
-        &(struct profile_shape){.kind = kind, .grouping = grouping, .spell = spell_folded});
+        &(struct profile_shape){.kind = kind, .grouping = grouping, .spell = folded_spell});
 }
 
 static void enter_frame(void *context, uint32_t name, uint64_t own_ns)

@@ -5,6 +5,9 @@
 
 #include "analysis/profile.h"
 
+/* A copy of a name that is safe in a folded line. The caller frees it. */
+char *folded_spell(const char *bytes, bool may_be_leaf);
+
 /* A profile whose names are safe in folded lines. */
 struct profile *folded_profile_new(enum stack_kind kind, enum grouping grouping);
 

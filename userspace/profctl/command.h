@@ -20,6 +20,7 @@ enum exit_code command_top(char **argv, GError **error);
 enum exit_code command_diff(char **argv, GError **error);
 enum exit_code command_why(char **argv, GError **error);
 enum exit_code command_stacks(char **argv, GError **error);
+enum exit_code command_count(char **argv, GError **error);
 enum exit_code command_sched(char **argv, GError **error);
 
 /* One harmless line on stderr. */

@@ -19,6 +19,7 @@ static const struct command {
     {"why", "why a process did not run, and whose fault each wait was", command_why},
     {"stacks", "what each thread is doing now, and since when", command_stacks},
     {"sched", "run, wait and blocked time per thread, and the worst waits", command_sched},
+    {"count", "the stacks that reach a function, tracepoint or USDT probe", command_count},
 };
 
 static void print_help(FILE *out)
