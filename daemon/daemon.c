@@ -56,6 +56,11 @@ static struct json_object *report_status(void *daemon)
     return daemon_status(daemon);
 }
 
+static bool set_extra_rate(void *daemon, uint32_t hz, GError **error)
+{
+    return extra_clock_set_rate(((struct daemon *)daemon)->extra_clock, hz, error);
+}
+
 /* Comes before any thread is started, since they inherit the blocked signals. */
 static void prepare_process(void)
 {
@@ -103,14 +108,19 @@ static bool start(struct daemon *daemon, GError **error)
 {
     const struct config *config = daemon->config;
     struct store_settings settings = store_settings_of(config);
-    struct control_hooks hooks = {
-        .request_sync = request_sync, .status = report_status, .context = daemon};
+    struct control_hooks hooks = {.request_sync = request_sync,
+                                  .status = report_status,
+                                  .set_extra_rate = set_extra_rate,
+                                  .context = daemon};
     if (!(daemon->programs = programs_load(config, error)))
         return false;
+    hooks.flight = daemon->flight = flight_new(daemon->programs->budget.flight_bytes);
+    daemon->extra_clock = extra_clock_new(daemon->programs);
     hooks.probe_fds = daemon->programs->probe_fds;
     return (daemon->store = store_open(config->dir, &settings, error)) &&
-           (daemon->resolver = resolver_new(daemon->programs, metrics_file_ledger(daemon->metrics),
-                                            daemon->store, config->stack_map_entries, error)) &&
+           (daemon->resolver =
+                resolver_new(daemon->programs, metrics_file_ledger(daemon->metrics), daemon->store,
+                             daemon->flight, config->stack_map_entries, error)) &&
            make_loop(daemon, error) &&
            (daemon->server =
                 control_server_new(daemon->loop, config->socket, daemon->store, &hooks, error)) &&
@@ -129,6 +139,8 @@ static void stop(struct daemon *daemon)
     metrics_file_free(daemon->metrics);
     if (daemon->store)
         store_close(daemon->store);
+    flight_free(daemon->flight);
+    extra_clock_free(daemon->extra_clock);
     programs_free(daemon->programs);
 }
 

@@ -3,6 +3,7 @@
 
 #include "capture/capture.h"
 #include "control/server.h"
+#include "kernel/extra_clock.h"
 #include "metrics/metrics_file.h"
 
 struct daemon {
@@ -12,6 +13,8 @@ struct daemon {
     sd_event *loop;
     struct programs *programs;
     struct store *store;
+    struct flight *flight;
+    struct extra_clock *extra_clock;
     struct resolver *resolver;
     struct control_server *server;
     struct capture *capture;

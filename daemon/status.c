@@ -117,6 +117,24 @@ static json_object *seconds(uint64_t ns)
     return json_object_new_double_s((double)ns / NS_PER_S, text);
 }
 
+static void add_flight(json_object *status, const struct daemon *daemon,
+                       const struct resolver_status *resolver, const struct incident_counts *counts)
+{
+    struct flight_usage usage = flight_usage(daemon->flight);
+    json_object *flight = json_object_new_object();
+    json_set_uint(flight, "bytes", usage.bytes);
+    json_set(flight, "seconds", seconds(usage.reach_ns));
+    json_set(status, "flight_recorder", flight);
+
+    json_object *incidents = json_object_new_object();
+    json_set_uint(incidents, "saved", counts->saved);
+    json_set_uint(incidents, "failed", counts->failed);
+    json_set_uint(incidents, "waits_skipped", resolver->waits_skipped);
+    json_set_uint(incidents, "kept", counts->kept);
+    json_set_uint(incidents, "bytes", counts->bytes);
+    json_set(status, "incidents", incidents);
+}
+
 json_object *daemon_status(const struct daemon *daemon)
 {
     struct resolver_status resolver = resolver_status(daemon->resolver);
@@ -138,6 +156,7 @@ json_object *daemon_status(const struct daemon *daemon)
     json_set_int(status, "pid", getpid());
     json_set(status, "uptime_seconds", seconds(clock_ns(CLOCK_MONOTONIC) - daemon->started_ns));
     json_set_uint(status, "hz", daemon->config->hz);
+    json_set_uint(status, "extra_hz", extra_clock_rate(daemon->extra_clock));
     json_set_uint(status, "cpus", capture_cpus(daemon->capture));
     json_set_text(status, "scope", scope);
     json_set_text(status, "dir", daemon->config->dir);
@@ -145,6 +164,7 @@ json_object *daemon_status(const struct daemon *daemon)
     json_set_uint(status, "memory_budget_bytes", daemon->config->memory_bytes);
     json_set(status, "cpu_seconds", seconds(cost.cpu_ns));
     add_parts(status, &resolver, &store);
+    add_flight(status, daemon, &resolver, &store.incidents);
     g_ptr_array_unref(resolver.notes);
     g_free(store.problem);
     return status;

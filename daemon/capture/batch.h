@@ -61,6 +61,7 @@ struct batch {
     enum batch_end end;
     uint64_t sync_ticket;
     struct window_settings settings;
+    uint64_t trigger_wait_ns; /* 0: off */
     uint32_t least_stack_map_entries;
 };
 

@@ -120,6 +120,7 @@ static void send_batch(struct capture *capture, uint64_t until_ns, enum batch_en
     capture->batch = batch_split(batch, until_ns);
     batch->end = end;
     batch->settings = capture->settings;
+    batch->trigger_wait_ns = capture->config->trigger_wait_ns;
     batch->least_stack_map_entries = capture->config->stack_map_entries;
     if (capture->timeline)
         batch->digest = timeline_take_digest(capture->timeline, until_ns);
@@ -215,6 +216,7 @@ static void tick(struct capture *capture)
     capture->has_samples = false;
     uint64_t time_ns = catch_up(capture);
     int64_t step_ns = offset_from_monotonic(CLOCK_REALTIME) - capture->settings.realtime_offset_ns;
+    capture->last_ticket += resolver_take_sync_wish(capture->resolver);
     bool syncs = capture->sent_ticket != capture->last_ticket;
     if (syncs) {
         capture->batch->sync_ticket = capture->sent_ticket = capture->last_ticket;

@@ -25,6 +25,7 @@ struct budget budget_share_out(uint64_t memory_bytes, uint32_t possible_cpus)
         .code_tables = MIN(memory_bytes / (64 * KIB), 16 * KIB),
         .stack_map_entries = MIN(memory_bytes / KIB, MIB),
         .stack_table_bytes = memory_bytes / 10,
+        .flight_bytes = memory_bytes / 10,
         .window_bytes = memory_bytes / 6,
         .backlog_bytes = memory_bytes / 8,
         .elf_reader_bytes = memory_bytes / 4,

@@ -25,6 +25,7 @@ struct config {
     /* Paths with a leading slash and no trailing one (the root is "/"); never NULL. */
     GPtrArray *include_cgroups, *exclude_cgroups;
     bool sched, offcpu, probes;
+    uint64_t trigger_wait_ns; /* 0: off */
 };
 
 enum config_action {
@@ -47,6 +48,7 @@ char *config_describe(const struct config *config);
 
 /*
  * Takes from fresh the keys that can change while profd runs: hz, window, retain-size, retain-age,
- * compress and stack-map-entries. Returns the names of the others that differ, or NULL.
+ * compress, stack-map-entries and trigger-wait. Returns the names of the others that differ, or
+ * NULL.
  */
 char *config_reload(struct config *running, const struct config *fresh);

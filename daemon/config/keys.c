@@ -63,6 +63,20 @@ static char *describe_quantity(const struct key *key, const void *field)
     return line_for(key, key->automatic && !value ? "auto" : text);
 }
 
+static bool set_threshold(const struct key *key, void *field, const char *text)
+{
+    uint64_t ns = 0;
+    if (g_ascii_strcasecmp(text, "off") && (!parse_duration(text, &ns) || ns))
+        return set_quantity(key, field, text);
+    *(uint64_t *)field = 0;
+    return true;
+}
+
+static char *describe_threshold(const struct key *key, const void *field)
+{
+    return *(const uint64_t *)field ? describe_quantity(key, field) : line_for(key, "off");
+}
+
 static bool set_switch(const struct key *key G_GNUC_UNUSED, void *field, const char *text)
 {
     static const char *const words[] = {"off", "on", "no", "yes", "false", "true", "0", "1"};
@@ -154,6 +168,14 @@ static const struct key_type count_type = {"N", "a whole number from MIN to MAX"
 static const struct key_type duration_type = {
     "DURATION", "a duration from MIN to MAX, with a unit (ms, s, m, h, d)", QUANTITY,
     .parse = parse_duration, .format = format_duration_exact};
+static const struct key_type threshold_type = {
+    "DURATION|off",
+    "a duration from MIN to MAX, with a unit (ms, s, m, h), or off",
+    .size = sizeof(uint64_t),
+    .set = set_threshold,
+    .describe = describe_threshold,
+    .parse = parse_duration,
+    .format = format_duration_exact};
 static const struct key_type size_type = {"SIZE", "a size from MIN to MAX, with a unit (K, M, G)",
                                           QUANTITY, .parse = parse_size,
                                           .format = format_size_exact};
@@ -210,6 +232,8 @@ const struct key config_keys[] = {
      .help = "all that profd holds; auto is 64M, plus 2M a CPU above 8"},
     {"stack-map-entries", &count_type, FIELD(stack_map_entries), "1024", 16, 1 << 20,
      .reloads = true, .help = "the stack map's starting and smallest size"},
+    {"trigger-wait", &threshold_type, FIELD(trigger_wait_ns), "100ms", NS_PER_MS, NS_PER_HOUR,
+     .reloads = true, .help = "a run-queue wait this long saves an incident"},
     {"include-cgroup", &cgroups_type, FIELD(include_cgroups), "", .max = CONFIG_CGROUP_PATH_MAX,
      .help = "profile only this subtree; repeatable"},
     {"exclude-cgroup", &cgroups_type, FIELD(exclude_cgroups), "", .max = CONFIG_CGROUP_PATH_MAX,

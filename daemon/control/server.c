@@ -1,17 +1,17 @@
 #include "control/server.h"
 
 #include <errno.h>
-#include <signal.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include "base/error.h"
 #include "control/listener.h"
-#include "control/protocol.h"
+#include "control/replies.h"
 
 enum {
     CLIENTS_MAX = 64,
+    HOLDERS_MAX = 32, /* of a rate; the other clients need room too */
     ACCEPT_PAUSE_MS = 20,
 };
 
@@ -22,6 +22,7 @@ struct control_server {
     struct listener listener;
     sd_event_source *accepting, *pause;
     GQueue clients; /* oldest first */
+    unsigned holders;
     uint64_t synced_ticket;
 };
 
@@ -32,12 +33,14 @@ struct client {
     enum {
         READING,
         SYNCING,
-        WRITING
+        WRITING,
+        HOLDING
     } state;
     GString *buffer; /* the request so far, then what is left of the reply */
     struct control_fds fds;
     uint64_t ticket;
     bool wants_status;
+    uint32_t hz; /* that it holds */
 };
 
 static void set_timer(sd_event_source *timer, uint64_t ms)
@@ -46,9 +49,22 @@ static void set_timer(sd_event_source *timer, uint64_t ms)
     sd_event_source_set_enabled(timer, SD_EVENT_ONESHOT);
 }
 
+/* The second clock runs at the highest rate that a client holds. */
+static bool apply_rates(const struct control_server *server, GError **error)
+{
+    uint32_t hz = 0;
+    for (const GList *link = server->clients.head; link; link = link->next)
+        hz = MAX(hz, ((const struct client *)link->data)->hz);
+    return server->hooks.set_extra_rate(server->hooks.context, hz, error);
+}
+
 static void drop(struct client *client)
 {
     g_queue_remove(&client->server->clients, client);
+    if (client->hz) {
+        client->server->holders--;
+        apply_rates(client->server, NULL);
+    }
     sd_event_source_disable_unref(client->io);
     sd_event_source_disable_unref(client->deadline);
     close(client->fd);
@@ -60,8 +76,15 @@ static void drop(struct client *client)
 static void write_reply(struct client *client)
 {
     ssize_t sent = control_send(client->fd, client->buffer->str, client->buffer->len, &client->fds);
-    if (sent < 0 ? errno != EAGAIN : g_string_erase(client->buffer, 0, sent)->len == 0)
+    if (sent < 0 ? errno == EAGAIN : g_string_erase(client->buffer, 0, sent)->len > 0)
+        return;
+    if (sent < 0 || !client->hz) {
         drop(client);
+        return;
+    }
+    client->state = HOLDING;
+    sd_event_source_set_io_events(client->io, 0);
+    sd_event_source_set_enabled(client->deadline, SD_EVENT_OFF);
 }
 
 /* Releases the reply. The client may be gone afterwards. */
@@ -73,13 +96,6 @@ static void send_reply(struct client *client, json_object *reply)
     sd_event_source_set_io_events(client->io, EPOLLOUT);
     set_timer(client->deadline, CONTROL_TIMEOUT_MS);
     write_reply(client);
-}
-
-static json_object *refusal(const char *reason)
-{
-    json_object *reply = json_object_new_object();
-    json_set_text(reply, "error", reason);
-    return reply;
 }
 
 static void finish_sync(struct client *client)
@@ -106,46 +122,17 @@ static void start_sync(struct client *client, bool wants_status)
     set_timer(client->deadline, CONTROL_SYNC_TIMEOUT_MS);
 }
 
-static json_object *open_windows(struct store *store, json_object *request, struct control_fds *fds)
+static json_object *hold_rate(struct client *client, int64_t hz)
 {
-    uint64_t from = (uint64_t)json_get_int(request, "from");
-    g_autoptr(GArray) numbers = store_find_windows(store, json_get_int(request, "since_ns"),
-                                                   json_get_int(request, "until_ns"));
-    g_autoptr(json_object) reply = json_object_new_object();
-    for (unsigned i = 0; i < numbers->len; i++) {
-        uint64_t number = g_array_index(numbers, uint64_t, i);
-        if (number < from)
-            continue;
-        if (fds->count == CONTROL_FDS_MAX) {
-            json_set_uint(reply, "next", number);
-            break;
-        }
-        int fd = store_open_window(store, number);
-        if (fd >= 0) {
-            fds->fd[fds->count++] = fd;
-        } else if (fd != -ENOENT) {
-            control_fds_close(fds);
-            g_autofree char *reason =
-                g_strconcat("cannot open a window's recording: ", g_strerror(-fd), NULL);
-            return refusal(reason);
-        }
-    }
-    return g_steal_pointer(&reply);
-}
-
-/* Only the daemon can tell: the client may number processes differently. */
-static json_object *check_running(json_object *request)
-{
-    int64_t id = json_get_int(request, "id");
-    if (id < 1 || id > INT32_MAX)
-        return refusal("\"id\" is not a pid or tid");
-    pid_t pid = (pid_t)id;
-    int result = json_get_bool(request, "process") ? tgkill(pid, pid, 0) : kill(pid, 0);
-    bool running = result == 0 || errno != ESRCH;
-    json_object *reply = json_object_new_object();
-    json_set_bool(reply, "running", running);
-    json_set_int(reply, "pid_namespace", control_pid_namespace());
-    return reply;
+    struct control_server *server = client->server;
+    if (hz < 1 || hz > CONTROL_HZ_MAX)
+        return reply_refusal("\"hz\" is not a sampling rate");
+    if (server->holders == HOLDERS_MAX)
+        return reply_refusal("too many clients use --hz at once; try again later");
+    g_autoptr(GError) error = NULL;
+    client->hz = hz;
+    server->holders++;
+    return apply_rates(server, &error) ? json_object_new_object() : reply_refusal(error->message);
 }
 
 static json_object *lend_probes(struct client *client)
@@ -154,11 +141,29 @@ static json_object *lend_probes(struct client *client)
     struct ucred peer;
     socklen_t size = sizeof(peer);
     if (getsockopt(client->fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0 || peer.uid != 0)
-        return refusal("only root may attach probes");
+        return reply_refusal("only root may attach probes");
     if (!programs || programs[0] < 0)
-        return refusal("it serves no probes");
+        return reply_refusal("it serves no probes");
     client->fds = (struct control_fds){{dup(programs[0]), dup(programs[1])}, 2};
     return json_object_new_object();
+}
+
+static json_object *reply_to(struct client *client, const char *command, json_object *request)
+{
+    const struct control_server *server = client->server;
+    if (strcmp(command, "windows") == 0 || strcmp(command, "incidents") == 0)
+        return reply_files(server->store, strcmp(command, "incidents") == 0, request, &client->fds);
+    if (strcmp(command, "events") == 0)
+        return reply_events(server->hooks.flight, request, &client->fds);
+    if (strcmp(command, "rate") == 0)
+        return hold_rate(client, json_get_int(request, "hz"));
+    if (strcmp(command, "probes") == 0)
+        return lend_probes(client);
+    if (strcmp(command, "running") == 0)
+        return reply_running(request);
+    if (strcmp(command, "caller") == 0)
+        return reply_caller(client->fd);
+    return reply_refusal("it does not know this command");
 }
 
 static void answer(struct client *client)
@@ -166,20 +171,15 @@ static void answer(struct client *client)
     g_autoptr(json_object) request = json_tokener_parse(client->buffer->str);
     const char *command = json_get_text(request, "command");
     if (!command)
-        send_reply(client, refusal("a request is a JSON object with a \"command\""));
+        send_reply(client, reply_refusal("a request is a JSON object with a \"command\""));
     else if (json_get_int(request, "protocol") != CONTROL_PROTOCOL)
-        send_reply(client, refusal("it speaks another protocol; use the profctl that came with it, "
-                                   "or restart it after an upgrade"));
+        send_reply(client,
+                   reply_refusal("it speaks another protocol; use the profctl that came with it, "
+                                 "or restart it after an upgrade"));
     else if (strcmp(command, "status") == 0 || strcmp(command, "sync") == 0)
         start_sync(client, strcmp(command, "status") == 0);
-    else if (strcmp(command, "windows") == 0)
-        send_reply(client, open_windows(client->server->store, request, &client->fds));
-    else if (strcmp(command, "probes") == 0)
-        send_reply(client, lend_probes(client));
-    else if (strcmp(command, "running") == 0)
-        send_reply(client, check_running(request));
     else
-        send_reply(client, refusal("it does not know this command"));
+        send_reply(client, reply_to(client, command, request));
 }
 
 static void read_request(struct client *client)
@@ -196,7 +196,7 @@ static void read_request(struct client *client)
     if (memchr(bytes, '\n', (size_t)size))
         answer(client);
     else if (client->buffer->len == CONTROL_REQUEST_MAX)
-        send_reply(client, refusal("the request is too long"));
+        send_reply(client, reply_refusal("the request is too long"));
 }
 
 static int on_client_ready(sd_event_source *source G_GNUC_UNUSED, int fd G_GNUC_UNUSED,
@@ -243,7 +243,7 @@ static bool make_room(struct control_server *server)
         return true;
     for (GList *link = server->clients.head; link; link = link->next) {
         struct client *client = link->data;
-        if (client->state != SYNCING) {
+        if (client->state == READING || client->state == WRITING) {
             drop(client);
             return true;
         }

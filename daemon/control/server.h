@@ -6,6 +6,7 @@
 #include <stdint.h>
 #include <systemd/sd-event.h>
 
+#include "flight/flight.h"
 #include "store/store.h"
 
 struct control_server;
@@ -17,6 +18,9 @@ struct control_hooks {
     struct json_object *(*status)(void *context);
     void *context;
     const int *probe_fds; /* as in struct programs; may be NULL */
+    /* Of the second clock; 0 stops it. */
+    bool (*set_extra_rate)(void *context, uint32_t hz, GError **error);
+    struct flight *flight;
 };
 
 struct control_server *control_server_new(sd_event *loop, const char *path, struct store *store,

@@ -105,14 +105,16 @@ static void count_samples(struct pipeline *pipeline, const struct batch *batch)
     }
 }
 
-static void write_digest(struct pipeline *pipeline, struct sched_digest *digest, uint64_t now_ns)
+static void write_digest(struct pipeline *pipeline, const struct batch *batch)
 {
+    struct sched_digest *digest = batch->digest;
     g_autofree uint32_t *threads = g_new0(uint32_t, digest->tasks->len + 1);
     uint32_t *next = threads + 1;
     array_each (struct task_info, task, digest->tasks)
-        *next++ = identities_thread(pipeline->identities, task, now_ns);
+        *next++ = identities_thread(pipeline->identities, task, batch->until_ns);
     if (pipeline->ledger)
         count_digest(pipeline, digest);
+    watch_digest(pipeline->watch, batch, threads, pipeline->window.start_ns);
     sched_digest_write(digest, threads, pipeline->window.writer);
     if (pipeline->programs->takes_blocked_stacks)
         blocks_add_ongoing(pipeline, digest, threads);
@@ -132,5 +134,5 @@ void pipeline_run(struct pipeline *pipeline, struct batch *batch)
     if (pipeline->ledger && !batch->settings.sched)
         count_samples(pipeline, batch);
     if (batch->digest)
-        write_digest(pipeline, batch->digest, batch->until_ns);
+        write_digest(pipeline, batch);
 }

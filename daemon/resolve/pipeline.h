@@ -2,6 +2,7 @@
  */
 #pragma once
 
+#include "flight/watch.h"
 #include "metrics/ledger.h"
 #include "resolve/identities.h"
 #include "resolve/namer.h"
@@ -23,6 +24,7 @@ struct pipeline {
     struct identities *identities;
     struct remarks *remarks;
     struct blocks *blocks;
+    struct watch *watch;
     struct errands *errands;
     struct ledger *ledger;  /* NULL without a metrics file */
     struct stack_copy copy; /* for the sample that comes next */

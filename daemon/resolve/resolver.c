@@ -20,7 +20,8 @@ struct resolver {
     GThread *thread;
     GAsyncQueue *queue;
     atomic_uint_fast64_t backlog_bytes, synced_ticket;
-    atomic_bool window_full;
+    atomic_bool window_full, wishes_sync;
+    struct flight *flight;
     int sync_fd;
     bool asked_to_end_window;
     uint64_t expired_ns, counted_failures, counted_restarts, counted_errands;
@@ -37,6 +38,7 @@ static void begin_window(struct resolver *resolver, const struct window_settings
 {
     struct pipeline *pipeline = &resolver->pipeline;
     window_begin(&pipeline->window, settings);
+    flight_begin_window(resolver->flight, pipeline->window.start_ns);
     namer_begin_window(pipeline->namer, pipeline->window.writer);
     identities_begin_window(pipeline->identities, pipeline->window.writer);
     remarks_begin_window(pipeline->remarks, pipeline->window.writer);
@@ -75,6 +77,7 @@ static void flush(struct resolver *resolver, uint64_t until_ns)
     health_add(&status->recent, &counted);
     health_add(&status->total, &counted);
     status->written_until_ns = until_ns;
+    status->waits_skipped = watch_waits_skipped(pipeline->watch);
     status->stack_map = stack_table_usage(pipeline->stacks);
     status->elf_reader = reader.child;
 }
@@ -107,6 +110,9 @@ static void take_batch(struct resolver *resolver, struct batch *batch)
     tidy_up(resolver, batch);
     if (batch->end >= BATCH_FLUSH)
         flush(resolver, batch->until_ns);
+    if (batch->sync_ticket || batch->end >= BATCH_END_WINDOW)
+        watch_synced(pipeline->watch, batch->end == BATCH_STOP);
+    resolver->wishes_sync = watch_awaits_sync(pipeline->watch);
     if (batch->end >= BATCH_END_WINDOW) {
         window_end(&pipeline->window, batch->until_ns);
         resolver->window_full = false;
@@ -143,7 +149,8 @@ static void *run(void *data)
 }
 
 struct resolver *resolver_new(const struct programs *programs, struct ledger *ledger,
-                              struct store *store, uint32_t stack_map_entries, GError **error)
+                              struct store *store, struct flight *flight,
+                              uint32_t stack_map_entries, GError **error)
 {
     struct stack_table *stacks = stack_table_new(programs, stack_map_entries, error);
     if (!stacks)
@@ -157,6 +164,8 @@ struct resolver *resolver_new(const struct programs *programs, struct ledger *le
     pipeline->elf_reader = elf_reader_new(programs->budget.elf_reader_bytes);
     pipeline->errands = errands_new(ERRAND_TIME_LIMIT_NS);
     pipeline->blocks = blocks_new();
+    pipeline->watch = watch_new(flight, store, programs->budget.flight_bytes / 2);
+    resolver->flight = flight;
     pipeline->files = code_files_new(pipeline->elf_reader, pipeline->errands);
     pipeline->roots = roots_new();
     pipeline->processes = processes_new(pipeline->errands);
@@ -186,6 +195,7 @@ void resolver_free(struct resolver *resolver)
         g_thread_join(resolver->thread);
     struct pipeline *pipeline = &resolver->pipeline;
     steal_meter_clear(&resolver->steal);
+    watch_free(pipeline->watch);
     blocks_free(pipeline->blocks);
     remarks_free(pipeline->remarks);
     identities_free(pipeline->identities);
@@ -226,6 +236,11 @@ uint64_t resolver_backlog_bytes(const struct resolver *resolver)
 bool resolver_take_window_full(struct resolver *resolver)
 {
     return atomic_exchange(&resolver->window_full, false);
+}
+
+bool resolver_take_sync_wish(struct resolver *resolver)
+{
+    return atomic_exchange(&resolver->wishes_sync, false);
 }
 
 int resolver_sync_fd(const struct resolver *resolver)

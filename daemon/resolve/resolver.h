@@ -5,6 +5,7 @@
 #pragma once
 
 #include "capture/batch.h"
+#include "flight/flight.h"
 #include "metrics/ledger.h"
 #include "resolve/stack_table.h"
 #include "store/store.h"
@@ -12,7 +13,8 @@
 struct resolver;
 
 struct resolver *resolver_new(const struct programs *programs, struct ledger *ledger,
-                              struct store *store, uint32_t stack_map_entries, GError **error);
+                              struct store *store, struct flight *flight,
+                              uint32_t stack_map_entries, GError **error);
 /* If it was started, waits for it to reach a batch that says stop. */
 void resolver_free(struct resolver *resolver);
 
@@ -26,6 +28,8 @@ void resolver_submit(struct resolver *resolver, struct batch *batch);
 uint64_t resolver_backlog_bytes(const struct resolver *resolver);
 /* Whether the open window takes so much memory that it should end early. True once for each. */
 bool resolver_take_window_full(struct resolver *resolver);
+/* Whether an incident is waiting for a sync. */
+bool resolver_take_sync_wish(struct resolver *resolver);
 
 /* Readable when a batch with a sync ticket has been written. */
 int resolver_sync_fd(const struct resolver *resolver);
@@ -34,7 +38,7 @@ uint64_t resolver_take_synced_ticket(struct resolver *resolver);
 struct resolver_status {
     struct health total;
     struct health recent; /* of the last one to two minutes */
-    uint64_t written_until_ns;
+    uint64_t written_until_ns, waits_skipped;
     struct stack_map_usage stack_map;
     pid_t elf_reader;
     GPtrArray *notes; /* strings; the caller frees it */

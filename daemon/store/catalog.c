@@ -1,5 +1,7 @@
 #include "store/catalog.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -180,11 +182,26 @@ GArray *catalog_find(struct catalog *catalog, int64_t since_ns, int64_t until_ns
     LOCKED(catalog);
     for (unsigned i = 0; i < catalog->windows->len; i++) {
         const struct window *window = window_at(catalog, i);
-        if (window->has_recording && window->name.second * NS_PER_S <= until_ns &&
-            (window->end_ns >= since_ns || window->state == WINDOW_OPEN))
+        if (window_overlaps(window, since_ns, until_ns))
             g_array_append_val(numbers, window->number);
     }
     return numbers;
+}
+
+static int open_recording(const struct directory *directory, struct window_name name, int form)
+{
+    int fd = directory_open_file(directory, file_name(name, FILE_RECORDING, form), O_RDONLY);
+    return fd < 0 ? -errno : fd;
+}
+
+int catalog_open(struct catalog *catalog, const struct directory *directory, uint64_t number)
+{
+    struct window window;
+    if (!catalog_get(catalog, number, &window))
+        return -ENOENT;
+    /* In the order of the rename, which may come in between. */
+    int fd = open_recording(directory, window.name, FORM_WORK);
+    return fd == -ENOENT ? open_recording(directory, window.name, FORM_PLAIN) : fd;
 }
 
 struct store_status catalog_status(struct catalog *catalog)

@@ -26,5 +26,6 @@ void catalog_reconcile(struct catalog *catalog, const GArray *listed);
 GArray *catalog_retire(struct catalog *catalog, uint64_t bytes, uint64_t age_ns);
 
 GArray *catalog_find(struct catalog *catalog, int64_t since_ns, int64_t until_ns);
-/* All but retain_bytes and problem. */
+int catalog_open(struct catalog *catalog, const struct directory *directory, uint64_t number);
+/* What concerns the windows, but for retain_bytes and problem. */
 struct store_status catalog_status(struct catalog *catalog);

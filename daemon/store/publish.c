@@ -7,7 +7,6 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/json_fields.h"
-#include "base/wall_time.h"
 
 struct job {
     const struct directory *directory;
@@ -16,7 +15,8 @@ struct job {
     int fd;
     bool in_progress; /* the recording still has its work name */
     struct recording *recording;
-    struct json_object *files; /* the names that the meta file lists */
+    struct json_object *files;   /* the names that the meta file lists */
+    struct json_object *trigger; /* of an incident, which has no text files */
 };
 
 typedef void fill_function(const struct job *job, int kind, FILE *out);
@@ -100,24 +100,20 @@ static bool publish_text(const struct job *job, int kind, GError **error)
     return write_work_file(job, kind, form, fill_text, error) && reveal(job, kind, form, error);
 }
 
-static void set_time(json_object *object, const char *key, const char *ns_key, int64_t ns)
-{
-    g_autofree char *text = format_time_utc(ns);
-    json_set_text(object, key, text);
-    json_set_int(object, ns_key, ns);
-}
-
 static void fill_meta(const struct job *job, G_GNUC_UNUSED int kind, FILE *out)
 {
     const struct rec_header *header = recording_header(job->recording);
     g_autoptr(json_object) meta = json_object_new_object();
     json_set_text(meta, "host", header->host);
     json_set_text(meta, "boot_id", header->boot_id);
-    set_time(meta, "start", "start_ns", (int64_t)header->start_ns + header->realtime_offset_ns);
-    set_time(meta, "end", "end_ns", job->window->end_ns);
+    json_set_time(meta, "start", "start_ns",
+                  (int64_t)header->start_ns + header->realtime_offset_ns);
+    json_set_time(meta, "end", "end_ns", job->window->end_ns);
     json_set_uint(meta, "hz", header->hz);
     json_set_bool(meta, "recovered", job->window->state == WINDOW_LEFT_OVER);
     json_set_text(meta, "damage", recording_damage(job->recording));
+    if (job->trigger)
+        json_set(meta, "trigger", json_object_get(job->trigger));
     json_set(meta, "files", json_object_get(job->files));
     health_to_json(recording_health(job->recording), meta);
     fprintf(out, "%s\n", json_line(meta));
@@ -147,7 +143,7 @@ static bool publish_files(const struct job *job, GError **error)
 {
     if (job->in_progress && !finish_recording(job, error))
         return false;
-    for (int kind = FILE_FIRST_TEXT; file_kinds[kind].suffix; kind++)
+    for (int kind = FILE_FIRST_TEXT; !job->trigger && file_kinds[kind].suffix; kind++)
         if ((!file_kinds[kind].applies ||
              file_kinds[kind].applies(recording_header(job->recording))) &&
             !publish_text(job, kind, error))
@@ -225,4 +221,11 @@ bool publish_window(const struct directory *directory, struct window *window, bo
     else if (done || !window->has_recording)
         window->state = WINDOW_PUBLISHED;
     return done;
+}
+
+bool publish_incident(const struct directory *directory, struct window *window,
+                      struct json_object *trigger, GError **error)
+{
+    struct job job = {.directory = directory, .window = window, .trigger = trigger};
+    return open_and_publish(&job, error);
 }

@@ -9,3 +9,6 @@
  */
 bool publish_window(const struct directory *directory, struct window *window, bool compress,
                     GError **error);
+/* The same, with the trigger in the meta file and no text files. The caller clears up a failure. */
+bool publish_incident(const struct directory *directory, struct window *window,
+                      struct json_object *trigger, GError **error);

@@ -16,6 +16,7 @@
 
 enum {
     DEFAULT_RETAIN_SHARE = 20,
+    INCIDENTS_SHARE = 4,
     RETRY_SECONDS = 5,
     IDLE_SECONDS = 60, /* windows also expire when none ends */
     /* Low, yet with enough of a saturated CPU to keep up. */
@@ -28,6 +29,7 @@ enum {
 struct publisher {
     const struct directory *directory;
     struct catalog *catalog;
+    struct incidents *incidents;
     GThread *thread;
     uint64_t rounds_unlisted;
 
@@ -123,13 +125,19 @@ static void *run(void *context)
         struct store_settings settings;
         last = wait_for_round(publisher, &settings);
         GError *problem = NULL;
+        /* First, since an incident is made from windows that this round may retire. */
+        g_autoptr(GError) of_incidents = NULL;
+        incidents_tend(publisher->incidents, settings.retain_bytes / INCIDENTS_SHARE,
+                       settings.retain_ns, &of_incidents);
+        settings.retain_bytes -= MIN(incidents_count(publisher->incidents).bytes,
+                                     settings.retain_bytes / INCIDENTS_SHARE);
         publish_all(publisher, settings.compress, &problem);
         enforce_retention(publisher, &settings, &problem);
         malloc_trim(0);
 
         g_mutex_lock(&publisher->lock);
         g_clear_error(&publisher->problem);
-        publisher->problem = problem;
+        publisher->problem = problem ?: g_steal_pointer(&of_incidents);
         g_mutex_unlock(&publisher->lock);
     }
     return NULL;
@@ -144,11 +152,13 @@ static void publisher_free(struct publisher *publisher)
 }
 
 struct publisher *publisher_start(const struct directory *directory, struct catalog *catalog,
+                                  struct incidents *incidents,
                                   const struct store_settings *settings, GError **error)
 {
     struct publisher *publisher = g_new0(struct publisher, 1);
     publisher->directory = directory;
     publisher->catalog = catalog;
+    publisher->incidents = incidents;
     g_mutex_init(&publisher->lock);
     g_cond_init(&publisher->changed);
     publisher_configure(publisher, settings);

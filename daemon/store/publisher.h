@@ -1,12 +1,13 @@
-/* The thread that publishes ended windows and enforces retention. */
+/* The thread that publishes ended windows and incidents, and enforces retention. */
 #pragma once
 
-#include "store/catalog.h"
+#include "store/incidents.h"
 
 struct publisher;
 
-/* Borrows the directory and the catalog. */
+/* Borrows the directory, the catalog and the incidents. */
 struct publisher *publisher_start(const struct directory *directory, struct catalog *catalog,
+                                  struct incidents *incidents,
                                   const struct store_settings *settings, GError **error);
 /* Waits for one last round. */
 void publisher_stop(struct publisher *publisher);

@@ -10,6 +10,7 @@
 struct store {
     struct directory *directory;
     struct catalog *catalog;
+    struct incidents *incidents;
     struct publisher *publisher;
 
     /* The open window. It is in the catalog, with a number, once it has been flushed. */
@@ -34,7 +35,9 @@ struct store *store_open(const char *dir, const struct store_settings *settings,
     GArray *windows = window_list(directory, error);
     if (windows) {
         store->catalog = catalog_new(windows);
-        store->publisher = publisher_start(directory, store->catalog, settings, error);
+        store->incidents = incidents_new(directory, store->catalog);
+        store->publisher =
+            publisher_start(directory, store->catalog, store->incidents, settings, error);
     }
     if (!store->publisher)
         g_clear_pointer(&store, store_close);
@@ -47,6 +50,7 @@ void store_close(struct store *store)
         return;
     store_end_window(store);
     g_clear_pointer(&store->publisher, publisher_stop);
+    g_clear_pointer(&store->incidents, incidents_free);
     g_clear_pointer(&store->catalog, catalog_free);
     directory_close(store->directory);
     g_clear_error(&store->write_problem);
@@ -172,25 +176,32 @@ GArray *store_find_windows(struct store *store, int64_t since_ns, int64_t until_
     return catalog_find(store->catalog, since_ns, until_ns);
 }
 
-static int open_recording(const struct store *store, struct window_name name, int form)
-{
-    int fd = directory_open_file(store->directory, file_name(name, FILE_RECORDING, form), O_RDONLY);
-    return fd < 0 ? -errno : fd;
-}
-
 int store_open_window(struct store *store, uint64_t number)
 {
-    struct window window;
-    if (!catalog_get(store->catalog, number, &window))
-        return -ENOENT;
-    /* In the order of the rename, which may come in between. */
-    int fd = open_recording(store, window.name, FORM_WORK);
-    return fd == -ENOENT ? open_recording(store, window.name, FORM_PLAIN) : fd;
+    return catalog_open(store->catalog, store->directory, number);
+}
+
+void store_save_incident(struct store *store, struct incident *incident)
+{
+    incidents_offer(store->incidents, incident);
+    publisher_wake(store->publisher);
+}
+
+GArray *store_find_incidents(struct store *store, int64_t since_ns, int64_t until_ns)
+{
+    return incidents_find(store->incidents, since_ns, until_ns);
+}
+
+int store_open_incident(struct store *store, uint64_t number, bool meta)
+{
+    return incidents_open(store->incidents, number, meta);
 }
 
 struct store_status store_status(struct store *store)
 {
     struct store_status status = catalog_status(store->catalog);
+    status.incidents = incidents_count(store->incidents);
+    status.bytes += status.incidents.bytes;
     publisher_status(store->publisher, &status);
     g_mutex_lock(&store->lock);
     if (store->write_problem) {

@@ -7,6 +7,7 @@
 #include <glib.h>
 
 #include "recording/writer.h"
+#include "store/incident.h"
 
 struct store;
 
@@ -40,7 +41,19 @@ GArray *store_find_windows(struct store *store, int64_t since_ns, int64_t until_
 /* A read-only descriptor of a window's recording, or a negative errno (-ENOENT once retired). */
 int store_open_window(struct store *store, uint64_t number);
 
+/* Takes it, and does not wait. Its windows must have been flushed past its end. */
+void store_save_incident(struct store *store, struct incident *incident);
+/* As for windows. An incident has a meta file too, which names its trigger. */
+GArray *store_find_incidents(struct store *store, int64_t since_ns, int64_t until_ns);
+int store_open_incident(struct store *store, uint64_t number, bool meta);
+
+struct incident_counts {
+    uint64_t saved, failed; /* since the start */
+    uint64_t kept, bytes;
+};
+
 struct store_status {
+    struct incident_counts incidents;
     uint64_t windows, bytes, retain_bytes;
     int64_t oldest_ns; /* wall clock; 0 if there is no window */
     uint64_t unpublished;

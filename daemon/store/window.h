@@ -1,6 +1,7 @@
 /* A window as the store remembers it, and its files on the disk. */
 #pragma once
 
+#include "base/clock.h"
 #include "store/directory.h"
 
 enum window_state {
@@ -24,6 +25,13 @@ struct window {
 static inline bool window_awaits_publishing(const struct window *window)
 {
     return window->state == WINDOW_ENDED || window->state == WINDOW_LEFT_OVER;
+}
+
+/* It counts from the whole second in its name, and has no end while it is open. */
+static inline bool window_overlaps(const struct window *window, int64_t since_ns, int64_t until_ns)
+{
+    return window->has_recording && window->name.second * NS_PER_S <= until_ns &&
+           (window->end_ns >= since_ns || window->state == WINDOW_OPEN);
 }
 
 /*

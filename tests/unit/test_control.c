@@ -86,7 +86,7 @@ static struct daemon *start_daemon(int old_windows)
     begin_window(daemon, now_ns - NS_PER_S / 2);
 
     assert_true(sd_event_new(&daemon->loop) >= 0);
-    const struct control_hooks hooks = {request_sync, status, daemon};
+    const struct control_hooks hooks = {request_sync, status, .context = daemon};
     daemon->server = control_server_new(daemon->loop, SOCKET, daemon->store, &hooks, NULL);
     assert_non_null(daemon->server);
     daemon->thread = g_thread_new("daemon", serve, daemon);

@@ -128,7 +128,7 @@ static void what_is_missing_is_said(void **state G_GNUC_UNUSED)
                   "node (pid 1): has no perf map\n"
                   "covered 2027-01-02 03:00:00.000 to \n"
                   "there is no data for 30 s in betwee\n"
-                  "the windows of this range lost 42 o\n",
+                  "profd lost 42 of its samples in or \n",
                   NULL);
 }
 

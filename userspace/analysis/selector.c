@@ -235,6 +235,34 @@ static bool matches_names(const struct selection *selection, const struct rec_th
             matches(selection->pods, is_equal, cgroup->pod_uid));
 }
 
+static bool may_select(const struct selector *selector, const struct rec_thread *thread,
+                       const struct rec_cgroup *cgroup)
+{
+    bool has_pin = !selector->pins->len || selector->selection->children;
+    for (unsigned i = 0; i < selector->pins->len; i++)
+        has_pin |= has_id(&g_array_index(selector->pins, struct pin, i), thread);
+    return has_pin && matches_containers(selector->containers, cgroup) &&
+           matches_names(selector->selection, thread, cgroup);
+}
+
+bool selector_may_select(const struct selector *selector, struct recording *recording)
+{
+    recording_load(recording, REC_LOAD_THREADS);
+    for (uint32_t number = 1; number <= recording_thread_count(recording); number++) {
+        const struct rec_thread *thread = recording_thread(recording, number);
+        if (may_select(selector, thread, recording_cgroup(recording, thread->cgroup)))
+            return true;
+    }
+    return false;
+}
+
+static bool selects_all(const struct selector *selector)
+{
+    const struct selection *selection = selector->selection;
+    return !selector_needs_survey(selector) && !selection->comms && !selection->cgroups &&
+           !selection->units && !selection->pods;
+}
+
 static void follow_children(struct selector *selector, const struct view *view, uint32_t boot)
 {
     for (unsigned i = 0; i < selector->pins->len; i++) {
@@ -250,6 +278,8 @@ static void follow_children(struct selector *selector, const struct view *view, 
 void selector_narrow(struct selector *selector, struct view *view)
 {
     uint32_t boot = load(selector, view);
+    if (selects_all(selector) && !recording_header(view->recording)->partial)
+        return;
     if (selector->selection->children)
         follow_children(selector, view, boot);
 

@@ -142,6 +142,8 @@ void view_visit_stack_times(const struct view *view, enum stack_kind kind, stack
                             void *context)
 {
     struct stream stream = {.view = view, .kind = kind, .visit = visit, .context = context};
+    if (!view_has_any_thread(view))
+        return;
     if (kind == STACKS_CPU || kind == STACKS_WALL)
         recording_visit(view->recording, &(struct rec_visitor){.sample = visit_sample}, &stream);
     if (kind == STACKS_CPU)

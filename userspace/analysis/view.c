@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/array.h"
+#include "base/wall_time.h"
 
 void range_extend(struct range *hull, struct range more)
 {
@@ -10,6 +11,13 @@ void range_extend(struct range *hull, struct range more)
         *hull = more;
     hull->since_ns = MIN(hull->since_ns, more.since_ns);
     hull->until_ns = MAX(hull->until_ns, more.until_ns);
+}
+
+char *range_describe(struct range range)
+{
+    g_autofree char *since = format_time_local(range.since_ns);
+    g_autofree char *until = format_time_local(range.until_ns);
+    return g_strconcat(since, " to ", until, NULL);
 }
 
 static uint64_t recording_clock(struct recording *recording, int64_t wall_ns)
@@ -25,6 +33,24 @@ struct view view_of(struct recording *recording, struct range range)
         .since_ns = recording_clock(recording, range.since_ns),
         .until_ns = recording_clock(recording, range.until_ns),
     };
+}
+
+bool view_has_any_thread(const struct view *view)
+{
+    return !view->selected ||
+           memchr(view->selected + 1, true, recording_thread_count(view->recording));
+}
+
+bool view_has_process(const struct view *view, uint32_t thread)
+{
+    const struct rec_thread *process = recording_thread(view->recording, thread);
+    for (uint32_t number = 1; number <= recording_thread_count(view->recording); number++) {
+        const struct rec_thread *other = recording_thread(view->recording, number);
+        if (other->pid == process->pid && other->process_start_ns == process->process_start_ns &&
+            view_has_thread(view, number))
+            return true;
+    }
+    return false;
 }
 
 struct range view_covered(const struct view *view)

@@ -16,6 +16,8 @@ struct range {
 
 /* Widens hull to take in more. A hull of zeros is empty. */
 void range_extend(struct range *hull, struct range more);
+/* "SINCE to UNTIL", in local time. The caller frees it. */
+char *range_describe(struct range range);
 
 struct view {
     struct recording *recording;
@@ -31,6 +33,10 @@ static inline bool view_has_thread(const struct view *view, uint32_t thread)
 {
     return !view->selected || view->selected[thread];
 }
+
+bool view_has_any_thread(const struct view *view);
+/* Whether it has any thread of this one's process. */
+bool view_has_process(const struct view *view, uint32_t thread);
 
 static inline bool view_has_time(const struct view *view, uint64_t time_ns)
 {

@@ -1,6 +1,7 @@
 #include "base/json_fields.h"
 
 #include "base/text.h"
+#include "base/wall_time.h"
 
 void json_set(json_object *object, const char *key, json_object *value)
 {
@@ -26,6 +27,13 @@ void json_set_text(json_object *object, const char *key, const char *bytes)
 {
     g_autofree char *text = bytes ? text_printable(bytes) : NULL;
     json_set(object, key, text ? json_object_new_string(text) : NULL);
+}
+
+void json_set_time(json_object *object, const char *key, const char *ns_key, int64_t ns)
+{
+    g_autofree char *text = format_time_utc(ns);
+    json_set_text(object, key, text);
+    json_set_int(object, ns_key, ns);
 }
 
 int64_t json_get_int(json_object *object, const char *key)

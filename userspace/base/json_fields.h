@@ -15,6 +15,8 @@ void json_set_uint(json_object *object, const char *key, uint64_t value);
 void json_set_bool(json_object *object, const char *key, bool value);
 /* Takes any bytes, and makes them printable. NULL becomes null. */
 void json_set_text(json_object *object, const char *key, const char *bytes);
+/* A wall-clock time twice: in RFC 3339, and as it is. */
+void json_set_time(json_object *object, const char *key, const char *ns_key, int64_t ns);
 
 /* A missing member, or an object that is none, reads as 0, false or NULL. */
 int64_t json_get_int(json_object *object, const char *key);

@@ -1,6 +1,7 @@
 #include "control/client.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <string.h>
 #include <sys/socket.h>
 
@@ -35,7 +36,7 @@ static bool set_deadline(int fd, int option, int64_t deadline_ns)
 
 /* Returns 0 or an errno value. */
 static int exchange(const struct sockaddr_un *address, const char *request, int64_t deadline_ns,
-                    GString *reply, struct control_fds *fds)
+                    GString *reply, struct control_fds *fds, int *connection)
 {
     auto_fd int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
     if (fd < 0 || !set_deadline(fd, SO_SNDTIMEO, deadline_ns) ||
@@ -53,6 +54,7 @@ static int exchange(const struct sockaddr_un *address, const char *request, int6
         if (g_string_append_len(reply, bytes, size)->len > REPLY_MAX)
             return EPROTO;
     }
+    *connection = g_steal_fd(&fd);
     return 0;
 }
 
@@ -77,8 +79,8 @@ static void explain(const char *path, int code, GError **error)
         fail(error, code, "cannot talk to profd at %s: %s", path, g_strerror(code));
 }
 
-json_object *control_call(const char *path, json_object *request, struct control_fds *fds,
-                          GError **error)
+static json_object *call(const char *path, json_object *request, struct control_fds *fds,
+                         int *connection, GError **error)
 {
     g_autofree char *line = g_strconcat(json_line(request), "\n", NULL);
     json_object_put(request);
@@ -91,7 +93,8 @@ json_object *control_call(const char *path, json_object *request, struct control
     int64_t deadline_ns = clock_ns(CLOCK_MONOTONIC) + CONTROL_TIMEOUT_MS * NS_PER_MS;
     int code;
     /* A crowded daemon drops connections on which nothing has arrived yet. */
-    while ((code = exchange(&address, line, deadline_ns, text, &received)) == ECONNRESET ||
+    while ((code = exchange(&address, line, deadline_ns, text, &received, connection)) ==
+               ECONNRESET ||
            code == EPIPE || code == EINTR) {
         control_fds_close(&received);
         g_string_truncate(text, 0);
@@ -112,4 +115,25 @@ json_object *control_call(const char *path, json_object *request, struct control
         received.count = 0;
     }
     return g_steal_pointer(&reply);
+}
+
+json_object *control_call(const char *path, json_object *request, struct control_fds *fds,
+                          GError **error)
+{
+    auto_fd int connection = -1;
+    return call(path, request, fds, &connection, error);
+}
+
+int control_hold_rate(const char *path, uint32_t hz, GError **error)
+{
+    json_object *request = control_request_new("rate");
+    json_set_uint(request, "hz", hz);
+    auto_fd int connection = -1;
+    g_autoptr(json_object) reply = call(path, request, NULL, &connection, error);
+    return reply ? g_steal_fd(&connection) : -1;
+}
+
+bool control_is_held(int fd)
+{
+    return poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, 0) == 0;
 }

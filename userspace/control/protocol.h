@@ -1,12 +1,18 @@
 /*
  * What profctl and profd say on the control socket. A connection carries one request and one reply,
- * each a JSON object on one line, so the daemon keeps nothing for a client between requests.
+ * each a JSON object on one line, so the daemon keeps nothing for a client that has gone.
  *
  *   "command"  with                          the reply has
  *   status                                   "status", and what sync has
  *   sync                                     "synced": whether all up to now was written in time
  *   windows    "since_ns" "until_ns" "from"  descriptors of the next few recordings, oldest first;
- *                                            "next": the "from" of the rest, if there is any
+ *                                            their "numbers"; "next": the "from" of any more
+ *              or "only"                     a descriptor of that number's recording
+ *   incidents  the same, and "meta"          the same; with "meta", of their meta files
+ *   events     "after_ns"                    a descriptor of the event batches that end later, if
+ *                                            any; "window_ns": the start of the open window
+ *   rate       "hz"                          nothing; the second clock runs until the client goes
+ *   caller                                   "pid": the client's, as the daemon numbers it, or 0
  *   probes                                   for root: programs for functions and for tracepoints
  *   running    "id", "process"               "running"; "pid_namespace": the daemon's, as an inode
  *
@@ -25,6 +31,7 @@
 
 enum {
     CONTROL_PROTOCOL = 1,
+    CONTROL_HZ_MAX = 9999,
     CONTROL_REQUEST_MAX = 1024, /* with the newline */
     CONTROL_FDS_MAX = 8,
     CONTROL_SYNC_TIMEOUT_MS = 2000,

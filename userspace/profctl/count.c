@@ -168,7 +168,8 @@ static bool collect(struct count *count, GError **error)
     struct range range = {count->collected_ns, clock_ns(CLOCK_REALTIME)};
     count->collected_ns = range.until_ns;
     return source_sync(count->source, error) &&
-           source_each(count->source, range, add_view, count->hits, error);
+           source_each(count->source,
+                       &(struct source_reading){range, add_view, .context = count->hits}, error);
 }
 
 static uint64_t print_counts(struct count *count)

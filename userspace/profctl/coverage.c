@@ -3,13 +3,17 @@
 #include <inttypes.h>
 
 #include "analysis/labels.h"
+#include "base/array.h"
 #include "base/clock.h"
 #include "base/units.h"
-#include "base/wall_time.h"
 #include "profctl/command.h"
 
 /* Each window reads the wall clock afresh, so adjacent ones can seem slightly apart. */
 #define SEAM_NS (5 * NS_PER_MS)
+
+enum {
+    HOSTS_NAMED = 5
+};
 
 struct remarking {
     struct coverage *coverage;
@@ -19,37 +23,60 @@ struct remarking {
 void coverage_clear(struct coverage *coverage)
 {
     g_clear_pointer(&coverage->remarks_said, g_hash_table_unref);
+    g_clear_pointer(&coverage->hosts, g_ptr_array_unref);
+}
+
+static void add_time(struct coverage *coverage, struct range covered)
+{
+    struct range gap = {coverage->hull.until_ns, covered.since_ns};
+    int64_t new_since_ns = covered.since_ns;
+    if (!gap.since_ns)
+        gap.until_ns = 0;
+    else if (new_since_ns - SEAM_NS < gap.since_ns)
+        new_since_ns = gap.until_ns = gap.since_ns;
+    if (gap.until_ns - gap.since_ns >
+        coverage->longest_gap.until_ns - coverage->longest_gap.since_ns)
+        coverage->longest_gap = gap;
+    coverage->covered_ns += MAX(covered.until_ns, new_since_ns) - new_since_ns;
+    range_extend(&coverage->hull, covered);
+}
+
+static void add_events(struct coverage *coverage, const struct view *view)
+{
+    g_autoptr(GArray) spans = view_traced(view);
+    array_each (struct rec_traced, span, spans) {
+        coverage->events_ns += span->end_ns - span->start_ns;
+        range_extend(&coverage->events_hull, (struct range){view_wall_clock(view, span->start_ns),
+                                                            view_wall_clock(view, span->end_ns)});
+    }
 }
 
 void coverage_add(struct coverage *coverage, const struct view *view)
 {
     const struct rec_header *header = recording_header(view->recording);
-    struct range covered = view_covered(view);
-    if (!header->sched)
-        coverage->untraced_ns += covered.until_ns - covered.since_ns;
-    int64_t new_since_ns = covered.since_ns;
-    if (coverage->views && new_since_ns - SEAM_NS < coverage->hull.until_ns)
-        new_since_ns = coverage->hull.until_ns;
-    coverage->covered_ns += MAX(covered.until_ns, new_since_ns) - new_since_ns;
-    range_extend(&coverage->hull, covered);
+    g_autoptr(GArray) flushes = view_flushes(view);
+    array_each (struct rec_flush, flush, flushes) {
+        add_time(coverage, (struct range){view_wall_clock(view, flush->since_ns),
+                                          view_wall_clock(view, flush->until_ns)});
+        if (!header->sched)
+            coverage->untraced_ns += flush->until_ns - flush->since_ns;
+        health_add(&coverage->health, &flush->health);
+    }
+    if (!flushes->len)
+        add_time(coverage, view_covered(view));
+    if (coverage->wants_events)
+        add_events(coverage, view);
+    if (!coverage->hosts)
+        coverage->hosts = g_ptr_array_new();
+    const char *host = g_intern_string(header->host ?: "?");
+    if (!g_ptr_array_find(coverage->hosts, host, NULL))
+        g_ptr_array_add(coverage->hosts, (void *)host);
 
     coverage->rates_differ |= coverage->views && coverage->hz != header->hz;
     coverage->hz = header->hz;
     coverage->views++;
-    health_add(&coverage->health, recording_health(view->recording));
     if (recording_damage(view->recording))
         say("%s", recording_damage(view->recording));
-}
-
-static bool has_process(const struct view *view, const struct rec_thread *process)
-{
-    for (uint32_t number = 1; number <= recording_thread_count(view->recording); number++) {
-        const struct rec_thread *thread = recording_thread(view->recording, number);
-        if (thread->pid == process->pid && thread->process_start_ns == process->process_start_ns &&
-            view_has_thread(view, number))
-            return true;
-    }
-    return false;
 }
 
 static void say_remark(void *context, const struct rec_remark *remark)
@@ -57,7 +84,7 @@ static void say_remark(void *context, const struct rec_remark *remark)
     const struct remarking *remarking = context;
     const struct rec_thread *thread = recording_thread(remarking->view->recording, remark->thread);
     const char *name = label_name(thread->process_name);
-    if (has_process(remarking->view, thread) &&
+    if (view_has_process(remarking->view, remark->thread) &&
         g_hash_table_add(remarking->coverage->remarks_said,
                          g_strconcat(name, "\n", remark->text, NULL)))
         say("%s (pid %u): %s", name, thread->pid, remark->text);
@@ -77,8 +104,8 @@ static void say_of_samples(const struct coverage *coverage)
         say("the sampling rate changed in this range; counts are scaled to %u Hz", coverage->hz);
     uint64_t lost = health_samples_lost(&coverage->health);
     if (lost)
-        say("the windows of this range lost %" PRIu64
-            " of their samples; the meta files and 'profctl status' give the causes",
+        say("profd lost %" PRIu64 " of its samples in or near this range; the meta files and "
+            "'profctl status' give the causes",
             lost);
 }
 
@@ -90,26 +117,50 @@ static void say_of_scheduling(const struct coverage *coverage)
             untraced);
     uint64_t lost = health_sched_lost(&coverage->health);
     if (lost)
-        say("the windows of this range lost %" PRIu64
-            " of their scheduler events; the time that those hide is shown as unknown",
+        say("profd lost %" PRIu64 " of its scheduler events in or near this range; the time that "
+            "those hide is shown as unknown",
             lost);
+}
+
+static void say_of_hosts(const GPtrArray *hosts)
+{
+    g_autoptr(GString) names = g_string_new(NULL);
+    for (unsigned i = 0; i < MIN(hosts->len, HOSTS_NAMED); i++)
+        g_string_append_printf(names, "%s%s", i ? ", " : "", (char *)hosts->pdata[i]);
+    say("merged %u hosts: %s%s", hosts->len, names->str,
+        hosts->len > HOSTS_NAMED ? " and more" : "");
+}
+
+static void say_of_events(const struct coverage *coverage)
+{
+    g_autofree char *length = format_duration(coverage->events_ns);
+    g_autofree char *hull = range_describe(coverage->events_hull);
+    if (!coverage->events_ns)
+        say("no scheduler events are kept of this range; only the last moments, incidents and "
+            "'profctl record' have them");
+    else if (coverage->events_ns + SEAM_NS < coverage->covered_ns)
+        say("scheduler events are kept for %s of that, within %s", length, hull);
 }
 
 void coverage_say(const struct coverage *coverage, bool of_samples)
 {
     uint64_t hull_ns = (uint64_t)coverage->hull.until_ns - (uint64_t)coverage->hull.since_ns;
-    g_autofree char *since = format_time_local(coverage->hull.since_ns);
-    g_autofree char *until = format_time_local(coverage->hull.until_ns);
+    g_autofree char *hull = range_describe(coverage->hull);
     g_autofree char *length = format_duration(hull_ns);
     g_autofree char *resolution = of_samples ? g_strdup_printf("sampled at %u Hz", coverage->hz)
                                              : g_strdup("at a resolution of 1 s");
-    say("covered %s to %s (%s), %s", since, until, length, resolution);
+    say("covered %s (%s), %s", hull, length, resolution);
     if (coverage->covered_ns < hull_ns) {
         g_autofree char *missing = format_duration(hull_ns - coverage->covered_ns);
-        say("there is no data for %s in between", missing);
+        g_autofree char *gap = range_describe(coverage->longest_gap);
+        say("there is no data for %s in between; the longest gap is from %s", missing, gap);
     }
+    if (coverage->hosts->len > 1)
+        say_of_hosts(coverage->hosts);
+    if (coverage->wants_events)
+        say_of_events(coverage);
     if (of_samples)
         say_of_samples(coverage);
-    else
+    if (!of_samples || coverage->wants_events)
         say_of_scheduling(coverage);
 }

@@ -5,9 +5,11 @@
 
 /* All zeros is empty. */
 struct coverage {
+    bool wants_events; /* set by the caller */
     unsigned views;
-    struct range hull;
-    uint64_t covered_ns, untraced_ns;
+    struct range hull, longest_gap, events_hull;
+    uint64_t covered_ns, untraced_ns, events_ns;
+    GPtrArray *hosts;
     uint32_t hz; /* the latest */
     bool rates_differ;
     struct health health;

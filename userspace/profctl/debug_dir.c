@@ -261,7 +261,7 @@ static void rename_location(struct recording *recording, const struct renaming *
 
 void debug_dir_name(struct debug_dir *debug, struct recording *recording)
 {
-    recording_visit(recording, &(struct rec_visitor){0}, NULL);
+    recording_load(recording, REC_LOAD_LOCATIONS);
     g_autoptr(GArray) renamings = array_of(struct renaming);
     for (uint32_t number = 1; number <= recording_location_count(recording); number++) {
         const struct rec_location *location = recording_location(recording, number);

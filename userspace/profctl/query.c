@@ -7,12 +7,15 @@
 
 #include "base/clock.h"
 #include "base/error.h"
+#include "base/fd.h"
 #include "base/units.h"
 #include "base/wall_time.h"
+#include "control/client.h"
 #include "profctl/coverage.h"
+#include "profctl/event_spool.h"
 #include "profctl/source.h"
 
-#define PROGRESS_STEP_NS (200 * NS_PER_MS)
+#define PROGRESS_STEP_NS (100 * NS_PER_MS)
 
 /* It fills either the consumer or the scheduling report. */
 typedef struct run {
@@ -22,11 +25,16 @@ typedef struct run {
     struct source *source;
     struct selector *selector;
     struct coverage coverage;
+    struct event_spool *spool; /* if the daemon's events are wanted */
+    GPtrArray *batches;        /* from the spool */
+    uint32_t extra_hz;
 } run_t;
 
 static void run_clear(struct run *run)
 {
     source_free(run->source);
+    g_clear_pointer(&run->batches, g_ptr_array_unref);
+    event_spool_free(run->spool);
     selector_free(run->selector);
     coverage_clear(&run->coverage);
 }
@@ -76,7 +84,7 @@ static void say_ambiguous_pins(const struct run *run)
 }
 
 /* Returns the time that passed, which is less than duration_ns after Ctrl-C. */
-static int64_t wait_for(int64_t duration_ns)
+static int64_t wait_for(int64_t duration_ns, struct event_spool *spool)
 {
     sigset_t interrupt, before;
     sigemptyset(&interrupt);
@@ -92,6 +100,8 @@ static int64_t wait_for(int64_t duration_ns)
                     (double)passed_ns / NS_PER_S, length);
         struct timespec step = {.tv_nsec = MIN(duration_ns - passed_ns, PROGRESS_STEP_NS)};
         interrupted = sigtimedwait(&interrupt, NULL, &step) == SIGINT;
+        if (spool) /* what it misses shows as time without events */
+            event_spool_pull(spool, NULL);
         passed_ns = clock_ns(CLOCK_BOOTTIME) - start_ns;
     }
     if (on_terminal)
@@ -106,14 +116,43 @@ static bool await_range(struct run *run, GError **error)
     /* What would fail afterwards should fail before. */
     if (!source_sync(run->source, error) || !check_pins(run, error))
         return false;
+    auto_fd int hold = query->hz ? control_hold_rate(query->options.socket, query->hz, error) : -1;
+    if (query->hz && hold < 0)
+        return false;
     query->range.since_ns = clock_ns(CLOCK_REALTIME);
-    query->range.until_ns = query->range.since_ns + wait_for((int64_t)query->duration_ns);
+    query->range.until_ns =
+        query->range.since_ns + wait_for((int64_t)query->duration_ns, run->spool);
+    if (query->hz && control_is_held(hold))
+        run->extra_hz = query->hz;
+    else if (query->hz)
+        say("profd stopped meanwhile, so the samples are those of its usual rate");
     return true;
 }
 
 static void survey(void *selector, struct view *view)
 {
     selector_survey(selector, view);
+}
+
+static void load_threads(const void *selector G_GNUC_UNUSED, struct recording *recording)
+{
+    recording_load(recording, REC_LOAD_THREADS);
+}
+
+static bool settle_selection(struct run *run, GError **error)
+{
+    const struct source_reading reading = {run->query->range, survey, load_threads,
+                                           .context = run->selector};
+    return !selector_needs_survey(run->selector) ||
+           (source_each(run->source, &reading, error) && selector_check(run->selector, error) &&
+            (run->query->duration_ns || check_pins(run, error)));
+}
+
+static void load_ahead(const void *context, struct recording *recording)
+{
+    const struct run *run = context;
+    if (selector_may_select(run->selector, recording) && run->consumer)
+        recording_load(recording, REC_LOAD_STACKS);
 }
 
 static void consume(void *context, struct view *view)
@@ -132,6 +171,34 @@ static void consume(void *context, struct view *view)
     coverage_add(&run->coverage, view);
 }
 
+static bool read_views(struct run *run, GError **error)
+{
+    if (run->spool && !(run->batches = event_spool_batches(run->spool, error)))
+        return false;
+    const struct source_reading reading = {
+        .range = run->query->range,
+        .visit = consume,
+        .prepare = load_ahead,
+        .context = run,
+        .events = run->coverage.wants_events,
+        .batches = run->batches,
+        .extra_hz = run->extra_hz,
+    };
+    return source_each(run->source, &reading, error);
+}
+
+static bool open_source(struct run *run, GError **error)
+{
+    const struct query *query = run->query;
+    run->coverage.wants_events = run->consumer && run->consumer->events;
+    if (query->from)
+        return (run->source = source_new_files(query->from, error));
+    run->source = source_new_daemon(query->options.socket);
+    uint64_t since_ns = query->duration_ns ? clock_ns(CLOCK_MONOTONIC) : 0;
+    return !run->coverage.wants_events ||
+           (run->spool = event_spool_new(query->options.socket, since_ns, error));
+}
+
 static bool execute(struct run *run, GError **error)
 {
     struct query *query = run->query;
@@ -139,17 +206,9 @@ static bool execute(struct run *run, GError **error)
         !(query->debug = debug_dir_new(query->debug_paths, error)))
         return false;
     run->selector = selector_new(&query->selection);
-    run->source = query->from ? source_new_files(query->from, error)
-                              : source_new_daemon(query->options.socket);
-    if (!run->source || (query->duration_ns && !await_range(run, error)) ||
-        !source_sync(run->source, error))
-        return false;
-
-    if (selector_needs_survey(run->selector) &&
-        (!source_each(run->source, query->range, survey, run->selector, error) ||
-         !selector_check(run->selector, error) || (!query->duration_ns && !check_pins(run, error))))
-        return false;
-    if (!source_each(run->source, query->range, consume, run, error))
+    if (!open_source(run, error) || (query->duration_ns && !await_range(run, error)) ||
+        !source_sync(run->source, error) || (run->spool && !event_spool_pull(run->spool, error)) ||
+        !settle_selection(run, error) || !read_views(run, error))
         return false;
 
     query->covered = run->coverage.hull;
@@ -161,6 +220,8 @@ static bool execute(struct run *run, GError **error)
         coverage_say(&run->coverage, run->consumer && !run->consumer->scheduling);
     else
         source_say_empty(run->source);
+    if (run->coverage.wants_events && !run->coverage.events_ns)
+        source_say_traced(run->source, run->batches);
     say_ambiguous_pins(run);
     return true;
 }

@@ -17,6 +17,7 @@ typedef struct query {
     bool has_start, has_end; /* that the user gave */
     bool around;             /* the range is that of --at */
     uint64_t duration_ns;    /* if set, the range starts when the query runs */
+    uint32_t hz;             /* if set, the rate that is asked for meanwhile */
     struct range covered;    /* after it has run */
     uint64_t covered_ns;     /* of that, without the gaps */
 } query_t;
@@ -29,6 +30,7 @@ bool query_parse(struct query *query, GOptionContext *context, char **argv, GErr
 
 /* For commands with further options of these kinds. */
 bool parse_ids(const char *option, char **lists, GArray **ids, GError **error);
+bool parse_hz(const char *text, uint32_t *hz, GError **error); /* text may be NULL */
 /* prefix is what the options start with. An end that is not given stays as it is. */
 bool parse_range(const char *prefix, const char *since, const char *until, const char *at,
                  struct range *range, GError **error);

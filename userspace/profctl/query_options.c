@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/units.h"
 #include "base/wall_time.h"
+#include "control/protocol.h"
 
 #define MINUTE_NS (60 * NS_PER_S)
 #define DAY_NS (86400 * NS_PER_S)
@@ -142,11 +143,21 @@ static bool parse_wait(struct query *query, const char *duration, GError **error
     return true;
 }
 
+bool parse_hz(const char *text, uint32_t *hz, GError **error)
+{
+    guint64 rate = 0;
+    if (text && !g_ascii_string_to_unsigned(text, 10, 1, CONTROL_HZ_MAX, &rate, NULL))
+        return fail(error, EINVAL, "--hz cannot be '%s'; give a number from 1 to %d", text,
+                    CONTROL_HZ_MAX);
+    *hz = rate;
+    return true;
+}
+
 bool query_parse(struct query *query, GOptionContext *context, char **argv, GError **error)
 {
     struct selection *who = &query->selection;
     g_auto(GStrv) pids = NULL, tids = NULL;
-    g_autofree char *since = NULL, *until = NULL, *at = NULL, *duration = NULL;
+    g_autofree char *since = NULL, *until = NULL, *at = NULL, *duration = NULL, *hz = NULL;
     gboolean children = false;
     const GOptionEntry entries[] = {
         OPTION_LIST("pid", 'p', &pids, "Only this process; the --pid to --pod options repeat",
@@ -163,6 +174,7 @@ bool query_parse(struct query *query, GOptionContext *context, char **argv, GErr
         OPTION_TEXT("at", 0, &at, "The minute around this time, and not the last one", "TIME"),
         OPTION_TEXT("duration", 'd', &duration, "From now on, for 10s, say; Ctrl-C ends it early",
                     "DURATION"),
+        OPTION_TEXT("hz", 0, &hz, "With --duration: sample at this rate meanwhile", "N"),
         OPTION_LIST("from", 0, &query->from, "Read these recordings, and not profd's", "FILE|DIR"),
         OPTION_LIST("debug-dir", 0, &query->debug_paths,
                     "Name stripped code from the debug files here", "DIR"),
@@ -177,7 +189,9 @@ bool query_parse(struct query *query, GOptionContext *context, char **argv, GErr
         return fail(error, EINVAL, "--from reads files in place of --socket; give only one");
     if ((since || until) + !!at + !!duration > 1)
         return fail(error, EINVAL, "give only one of --since and --until, --at, or --duration");
-    return parse_who(who, pids, tids, error) &&
+    if (hz && !duration)
+        return fail(error, EINVAL, "--hz needs --duration, since the past was sampled already");
+    return parse_who(who, pids, tids, error) && parse_hz(hz, &query->hz, error) &&
            (duration ? parse_wait(query, duration, error)
                      : parse_when(query, since, until, at, error));
 }

@@ -5,6 +5,7 @@
 #include "export/html.h"
 #include "export/perfetto.h"
 #include "export/pprof.h"
+#include "export/rec.h"
 #include "export/schedviz.h"
 #include "export/speedscope.h"
 #include "export/stack_lists.h"
@@ -45,6 +46,7 @@ static const struct format {
      .binary = true,
      .events = true},
     {"schedviz", &schedviz_exporter, {".tar.gz", ".tgz"}, .binary = true, .events = true},
+    {"rec", &rec_exporter, {".rec"}, .binary = true, .events = true},
 };
 
 struct snapshot {

@@ -1,138 +1,78 @@
 #include "profctl/source.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <string.h>
-#include <sys/stat.h>
 
-#include "base/error.h"
-#include "base/fd.h"
+#include "base/array.h"
+#include "base/clock.h"
 #include "base/order.h"
-#include "base/wall_time.h"
+#include "base/scratch_file.h"
 #include "control/client.h"
+#include "export/rec_copy.h"
 #include "profctl/command.h"
+#include "profctl/pieces.h"
+#include "recording/event_batch.h"
 
-struct file {
-    char *path, *boot_id;
-    uint64_t start_ns;
-    struct range span;
+enum {
+    SPANS_NAMED = 5,
+    READERS_MAX = 8, /* each holds a window in memory */
 };
 
 struct source {
     const char *socket;
     bool namespace_checked;
-    GArray *files; /* NULL for the daemon */
+    GArray *files; /* of struct holding; NULL for the daemon */
+    GHashTable *said;
 };
 
-struct visit {
-    struct range range;
-    void (*function)(void *context, struct view *view);
-    void *context;
+/* A piece on its way to becoming a view. */
+struct job {
+    const struct source_reading *reading;
+    const struct piece *piece;
+    GThread *thread;
+    struct opened *opened;
+    struct view view; /* with no recording if there is nothing to visit */
+    char *damage;     /* of a window that was copied */
+    GError *error;
 };
 
 struct source *source_new_daemon(const char *socket)
 {
     struct source *source = g_new0(struct source, 1);
     source->socket = socket;
+    source->said = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     return source;
 }
 
 void source_free(struct source *source)
 {
-    if (source && source->files)
-        g_array_unref(source->files);
+    if (!source)
+        return;
+    g_clear_pointer(&source->files, g_array_unref);
+    g_hash_table_unref(source->said);
     g_free(source);
 }
 
-static bool refuse(const char *path, int code, GError **error)
+/* A query can go through the recordings twice. */
+static void say_once(struct source *source, const char *start, const char *end)
 {
-    return fail(error, code, "cannot read %s: %s%s", path, g_strerror(code),
-                code == EACCES ? "; run as root, or join the group profd" : "");
+    char *line = g_strconcat(start, end, NULL);
+    if (g_hash_table_add(source->said, line))
+        say("%s", line);
 }
 
-/* Sets fd, which the caller closes, also on failure. */
-static struct recording *open_file(const char *path, int *fd, GError **error)
+static void say_left_out(struct source *source, GPtrArray *messages)
 {
-    struct stat status;
-    *fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC); /* a FIFO must not block */
-    if (*fd < 0 || fstat(*fd, &status) < 0) {
-        refuse(path, errno, error);
-        return NULL;
-    }
-    if (!S_ISREG(status.st_mode)) {
-        fail(error, EINVAL, "%s is not a regular file; save the recording to one first", path);
-        return NULL;
-    }
-    return recording_open(*fd, path, error);
-}
-
-static bool add_file(GArray *files, const char *path, GError **error)
-{
-    auto_fd int fd = -1;
-    g_autoptr(recording_t) recording = open_file(path, &fd, error);
-    if (!recording)
-        return false;
-    const struct rec_header *header = recording_header(recording);
-    struct view view = view_of(recording, RANGE_ALL);
-    struct file file = {g_strdup(path), g_strdup(header->boot_id), header->start_ns,
-                        view_covered(&view)};
-    g_array_append_val(files, file);
-    return true;
-}
-
-static bool add_directory(GArray *files, const char *path, GError **error)
-{
-    if (access(path, R_OK | X_OK) < 0)
-        return refuse(path, errno, error);
-    g_autoptr(GDir) directory = g_dir_open(path, 0, error);
-    if (!directory)
-        return false;
-    unsigned before = files->len;
-    for (const char *name; (name = g_dir_read_name(directory));) {
-        g_autofree char *file = g_build_filename(path, name, NULL);
-        g_autoptr(GError) problem = NULL;
-        if (!g_str_has_suffix(name, ".rec") || add_file(files, file, &problem))
-            continue;
-        if (problem->code == EACCES)
-            return refuse(file, EACCES, error);
-        say("left out: %s", problem->message);
-    }
-    return files->len > before ||
-           fail(error, ENOENT, "%s has no readable recording (NAME.rec)", path);
-}
-
-static void clear_file(void *data)
-{
-    struct file *file = data;
-    g_free(file->path);
-    g_free(file->boot_id);
-}
-
-/* Of two copies of a window, the longer comes first. */
-static int compare_files(const void *left, const void *right)
-{
-    const struct file *a = left, *b = right;
-    int order = order_of(a->span.since_ns, b->span.since_ns) ?: g_strcmp0(a->boot_id, b->boot_id);
-    return order ?: order_of(b->span.until_ns, a->span.until_ns);
+    for (unsigned i = 0; i < messages->len; i++)
+        say_once(source, "left out: ", messages->pdata[i]);
 }
 
 struct source *source_new_files(char *const *paths, GError **error)
 {
-    g_autoptr(source_t) source = g_new0(struct source, 1);
-    GArray *files = source->files = g_array_new(false, false, sizeof(struct file));
-    g_array_set_clear_func(files, clear_file);
-    for (; *paths; paths++)
-        if (!(g_file_test(*paths, G_FILE_TEST_IS_DIR) ? add_directory(files, *paths, error)
-                                                      : add_file(files, *paths, error)))
-            return NULL;
-
-    g_array_sort(files, compare_files);
-    for (unsigned i = files->len; i-- > 1;) {
-        const struct file *file = &g_array_index(files, struct file, i);
-        if (file->start_ns == file[-1].start_ns && g_strcmp0(file->boot_id, file[-1].boot_id) == 0)
-            g_array_remove_index(files, i);
-    }
-    return g_steal_pointer(&source);
+    g_autoptr(source_t) source = source_new_daemon(NULL);
+    g_autoptr(GPtrArray) left_out = g_ptr_array_new_with_free_func(g_free);
+    source->files = inventory_of_files(paths, left_out, error);
+    say_left_out(source, left_out);
+    return source->files ? g_steal_pointer(&source) : NULL;
 }
 
 bool source_sync(struct source *source, GError **error)
@@ -166,71 +106,190 @@ bool source_is_running(struct source *source, enum task_kind kind, uint32_t id, 
     return reply;
 }
 
-static void visit_recording(const struct visit *visit, struct recording *recording)
+GArray *source_holdings(struct source *source, struct range range, GError **error)
 {
-    struct view view = view_of(recording, visit->range);
-    if (view_overlaps(&view, recording_header(recording)->start_ns, recording_end_ns(recording)))
-        visit->function(visit->context, &view);
+    if (source->files)
+        return g_array_ref(source->files);
+    g_autoptr(GPtrArray) left_out = g_ptr_array_new_with_free_func(g_free);
+    GArray *holdings = inventory_of_daemon(source->socket, range, left_out, error);
+    say_left_out(source, left_out);
+    return holdings;
 }
 
-static bool visit_files(const GArray *files, const struct visit *visit, GError **error)
+static GArray *spans_in_batches(const GPtrArray *batches, const struct holding *window)
 {
-    for (unsigned i = 0; i < files->len; i++) {
-        const struct file *file = &g_array_index(files, struct file, i);
-        if (file->span.since_ns >= visit->range.until_ns ||
-            file->span.until_ns < visit->range.since_ns)
-            continue;
-        auto_fd int fd = -1;
-        g_autoptr(GError) problem = NULL;
-        g_autoptr(recording_t) recording = open_file(file->path, &fd, &problem);
-        /* In a running daemon's directory, files are renamed and retired. */
-        if (!recording && problem->code != ENOENT)
-            return fail(error, problem->code, "%s", problem->message);
-        if (recording)
-            visit_recording(visit, recording);
-        else
-            say("left out: %s", problem->message);
+    GArray *spans = array_of(struct rec_traced);
+    for (unsigned i = 0; i < batches->len; i++) {
+        const struct event_batch *batch = event_batch_of(batches->pdata[i]);
+        if (batch->window_ns == window->start_ns && batch->end_ns <= window->end_ns)
+            g_array_append_vals(spans, &(struct rec_traced){batch->start_ns, batch->end_ns}, 1);
     }
+    return spans;
+}
+
+static const GPtrArray *batches_for(const struct source_reading *reading,
+                                    const struct holding *holding)
+{
+    return holding->incident ? NULL : reading->batches;
+}
+
+static GArray *find_spans(void *reading, const struct holding *holding, bool traced)
+{
+    if (traced && batches_for(reading, holding))
+        return spans_in_batches(batches_for(reading, holding), holding);
+    g_autoptr(opened_t) opened = holding_open(holding, NULL);
+    struct view view = {.recording = opened ? opened->recording : NULL, .until_ns = UINT64_MAX};
+    if (opened && traced)
+        return view_traced(&view);
+    GArray *spans = array_of(struct rec_traced);
+    if (!opened)
+        return spans;
+    g_autoptr(GArray) flushes = view_flushes(&view);
+    array_each (struct rec_flush, flush, flushes)
+        g_array_append_vals(spans, &(struct rec_traced){flush->since_ns, flush->until_ns}, 1);
+    return spans;
+}
+
+/* Puts in the view's place a copy that has the daemon's events, or the second clock's samples. */
+static bool replace_with_copy(struct job *job, const GPtrArray *batches)
+{
+    g_autoptr(opened_t) made = g_new0(struct opened, 1);
+    if ((made->fd = scratch_file_new(&job->error)) < 0)
+        return false;
+    g_autoptr(rec_copy_t) copy = rec_copy_new(made->fd, job->reading->extra_hz);
+    rec_copy_add(copy, &job->view, batches);
+    if (!rec_copy_finish(copy, &job->error) ||
+        !(made->recording = recording_open(made->fd, job->piece->holding->path, &job->error)))
+        return false;
+    job->damage = g_strdup(recording_damage(job->view.recording));
+    job->view.recording = made->recording;
+    opened_free(job->opened);
+    job->opened = g_steal_pointer(&made);
     return true;
 }
 
-static void visit_descriptor(const struct visit *visit, int fd)
+static void *prepare(void *data)
 {
-    g_autofree char *link = g_strdup_printf("/proc/self/fd/%d", fd);
-    g_autofree char *path = g_file_read_link(link, NULL);
-    g_autoptr(GError) problem = NULL;
-    g_autoptr(recording_t) recording = recording_open(fd, path ?: "a window", &problem);
-    if (recording)
-        visit_recording(visit, recording);
-    else
-        say("left out: %s", problem->message);
+    struct job *job = data;
+    const struct source_reading *reading = job->reading;
+    const struct piece *piece = job->piece;
+    if (!(job->opened = holding_open(piece->holding, &job->error)))
+        return NULL;
+    struct view view = view_of(job->opened->recording, reading->range);
+    view.cut_short = piece->cut_short && piece->until_ns < view.until_ns;
+    view.since_ns = MAX(view.since_ns, piece->since_ns);
+    view.until_ns = MIN(view.until_ns, piece->until_ns);
+    if (view.since_ns >= view.until_ns ||
+        !view_overlaps(&view, recording_header(view.recording)->start_ns,
+                       recording_end_ns(view.recording)))
+        return NULL;
+    job->view = view;
+
+    const GPtrArray *batches = batches_for(reading, piece->holding);
+    g_autoptr(GArray) traced = batches ? spans_in_batches(batches, piece->holding) : NULL;
+    struct range covered = view_covered(&view);
+    if ((reading->extra_hz || (traced && traced->len)) && covered.since_ns < covered.until_ns &&
+        !replace_with_copy(job, batches))
+        return NULL;
+    if (reading->prepare)
+        reading->prepare(reading->context, job->view.recording);
+    return NULL;
 }
 
-static bool visit_windows(const char *socket, const struct visit *visit, GError **error)
+static void finish(struct source *source, struct job *job, GError **failure)
 {
-    int64_t from = 0;
-    do {
-        json_object *request = control_request_new("windows");
-        json_set_int(request, "since_ns", visit->range.since_ns);
-        json_set_int(request, "until_ns", visit->range.until_ns);
-        json_set_int(request, "from", from);
-        g_auto(control_fds_t) fds = {0};
-        g_autoptr(json_object) reply = control_call(socket, request, &fds, error);
-        if (!reply)
-            return false;
-        for (unsigned i = 0; i < fds.count; i++)
-            visit_descriptor(visit, fds.fd[i]);
-        from = json_get_int(reply, "next");
-    } while (from);
-    return true;
+    if (job->thread)
+        g_thread_join(job->thread);
+    else if (!*failure)
+        prepare(job);
+    if (job->damage)
+        say_once(source, "", job->damage);
+    /* A running daemon retires its files. */
+    if (job->error && job->error->code == ENOENT && !job->opened)
+        say_once(source, "left out: ", job->error->message);
+    else if (job->error && !*failure)
+        *failure = g_steal_pointer(&job->error);
+    else if (job->view.recording && !*failure)
+        job->reading->visit(job->reading->context, &job->view);
+    opened_free(job->opened);
+    g_free(job->damage);
+    g_clear_error(&job->error);
 }
 
-bool source_each(struct source *source, struct range range,
-                 void (*visit)(void *context, struct view *view), void *context, GError **error)
+static bool visit_pieces(struct source *source, const GArray *pieces,
+                         const struct source_reading *reading, GError **error)
 {
-    struct visit each = {range, visit, context};
-    return source->files ? visit_files(source->files, &each, error)
-                         : visit_windows(source->socket, &each, error);
+    struct job jobs[READERS_MAX];
+    unsigned ahead = MIN(g_get_num_processors() + 1, READERS_MAX), started = 0;
+    GError *failure = NULL;
+    for (unsigned done = 0; done < (failure ? started : pieces->len); done++) {
+        for (; !failure && started < MIN(done + ahead, pieces->len); started++) {
+            struct job *job = &jobs[started % ahead];
+            *job = (struct job){.reading = reading,
+                                .piece = &g_array_index(pieces, struct piece, started)};
+            job->thread = started ? g_thread_try_new("profctl-read", prepare, job, NULL) : NULL;
+        }
+        finish(source, &jobs[done % ahead], &failure);
+    }
+    if (failure)
+        g_propagate_error(error, failure);
+    return !failure;
+}
+
+bool source_each(struct source *source, const struct source_reading *reading, GError **error)
+{
+    g_autoptr(GArray) holdings = source_holdings(source, reading->range, error);
+    if (!holdings)
+        return false;
+    const struct holding *hidden = NULL;
+    const struct piece_rules rules = {reading->events, find_spans, (void *)reading};
+    g_autoptr(GArray) pieces = pieces_plan(holdings, reading->range, &rules, &hidden);
+    if (hidden)
+        say_once(
+            source, hidden->path,
+            " has some threads only, and is not read where it overlaps another such recording");
+    return visit_pieces(source, pieces, reading, error);
+}
+
+static void add_traced(GArray *ranges, const struct holding *holding)
+{
+    g_autoptr(GArray) spans = find_spans(&(struct source_reading){0}, holding, true);
+    int64_t offset_ns = holding->span.since_ns - (int64_t)holding->start_ns;
+    array_each (struct rec_traced, span, spans)
+        g_array_append_vals(
+            ranges,
+            &(struct range){(int64_t)span->start_ns + offset_ns, (int64_t)span->end_ns + offset_ns},
+            1);
+}
+
+static int latest_first(const void *left, const void *right)
+{
+    return order_of(((const struct range *)right)->until_ns,
+                    ((const struct range *)left)->until_ns);
+}
+
+void source_say_traced(struct source *source, const GPtrArray *batches)
+{
+    g_autoptr(GArray) holdings = source_holdings(source, RANGE_ALL, NULL);
+    if (!holdings)
+        return;
+    g_autoptr(GArray) ranges = array_of(struct range);
+    array_each (struct holding, holding, holdings)
+        if (source->files || holding->incident)
+            add_traced(ranges, holding);
+    if (batches && batches->len) {
+        int64_t now_ns = clock_ns(CLOCK_REALTIME);
+        int64_t age_ns =
+            clock_ns(CLOCK_MONOTONIC) - (int64_t)event_batch_of(batches->pdata[0])->start_ns;
+        g_array_append_vals(ranges, &(struct range){now_ns - age_ns, now_ns}, 1);
+    }
+    g_array_sort(ranges, latest_first);
+    for (unsigned i = 0; i < MIN(ranges->len, SPANS_NAMED); i++) {
+        g_autofree char *range = range_describe(g_array_index(ranges, struct range, i));
+        say("there are scheduler events from %s", range);
+    }
+    if (ranges->len > SPANS_NAMED)
+        say("and of %u earlier times; see 'profctl list'", ranges->len - SPANS_NAMED);
 }
 
 void source_say_empty(const struct source *source)
@@ -241,8 +300,7 @@ void source_say_empty(const struct source *source)
     }
     struct range hull = {0};
     for (unsigned i = 0; i < source->files->len; i++)
-        range_extend(&hull, g_array_index(source->files, struct file, i).span);
-    g_autofree char *since = format_time_local(hull.since_ns);
-    g_autofree char *until = format_time_local(hull.until_ns);
-    say("no data in that range; the files reach from %s to %s", since, until);
+        range_extend(&hull, g_array_index(source->files, struct holding, i).span);
+    g_autofree char *reach = range_describe(hull);
+    say("no data in that range; the files reach from %s", reach);
 }

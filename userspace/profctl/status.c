@@ -65,6 +65,9 @@ static void print_daemon(json_object *status)
                json_get_int(status, "pid"), up);
     print_line("sampling", "%" PRId64 " Hz on %" PRId64 " CPUs", json_get_int(status, "hz"),
                json_get_int(status, "cpus"));
+    if (json_get_int(status, "extra_hz"))
+        print_line(" and", "%" PRId64 " Hz for a client that asked with --hz",
+                   json_get_int(status, "extra_hz"));
     print_line("scope", "%s", json_get_text(status, "scope") ?: "");
     print_line("cpu", "%s, %.2f%% of one CPU", cpu,
                up_ns ? 100 * (double)cpu_ns / (double)up_ns : 0);
@@ -82,6 +85,20 @@ static void print_history(json_object *status)
         print_line("history", "back to %s", oldest);
     print_line("files", "%" PRId64 " windows, %s of %s, in %s", json_get_int(history, "windows"),
                size, limit, json_get_text(status, "dir") ?: "");
+}
+
+static void print_flight(json_object *status)
+{
+    json_object *flight = json_object_object_get(status, "flight_recorder");
+    json_object *incidents = json_object_object_get(status, "incidents");
+    g_autofree char *reach = format_duration(seconds_as_ns(flight, "seconds"));
+    g_autofree char *size = format_size(json_get_int(flight, "bytes"));
+    print_line("events", "the last %s are in memory, in %s", reach, size);
+    print_line("incidents",
+               "%" PRId64 " kept; since the start %" PRId64 " saved, %" PRId64 " failed, %" PRId64
+               " long waits skipped",
+               json_get_int(incidents, "kept"), json_get_int(incidents, "saved"),
+               json_get_int(incidents, "failed"), json_get_int(incidents, "waits_skipped"));
 }
 
 static void print_totals(json_object *status)
@@ -116,6 +133,7 @@ static void print_status(json_object *status)
     print_list(" because", json_object_object_get(status, "reasons"));
     print_daemon(status);
     print_history(status);
+    print_flight(status);
     print_totals(status);
     print_list("note", json_object_object_get(status, "notes"));
 }

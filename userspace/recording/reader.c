@@ -27,7 +27,7 @@ struct recording {
     GByteArray *buffer;
     GArray *chunks; /* those of the whole part, once a visit has listed them */
     struct definitions definitions;
-    enum chunk_type unloaded; /* the first kind of definition that no visit has needed */
+    unsigned loaded; /* kinds of definition */
 };
 
 /* Keeps the first damage, since more of it tends to follow from that. */
@@ -192,7 +192,6 @@ struct recording *recording_open(int fd, const char *name, GError **error)
     recording->fd = fd;
     recording->name = g_strdup(name);
     recording->buffer = g_byte_array_new();
-    recording->unloaded = CHUNK_STRINGS;
     definitions_init(&recording->definitions);
     if (!read_header(recording, file.st_size, error))
         return NULL;
@@ -256,15 +255,26 @@ static void load_definitions(struct recording *recording, enum chunk_type type)
     }
 }
 
-void recording_visit(struct recording *recording, const struct rec_visitor *visitor, void *context)
+void recording_load(struct recording *recording, enum rec_load load)
 {
+    static const struct {
+        enum chunk_type type;
+        enum rec_load load;
+    } order[DEFINITION_KINDS] = {
+        {CHUNK_CGROUPS, REC_LOAD_THREADS},     {CHUNK_THREADS, REC_LOAD_THREADS},
+        {CHUNK_STRINGS, REC_LOAD_LOCATIONS},   {CHUNK_MODULES, REC_LOAD_LOCATIONS},
+        {CHUNK_LOCATIONS, REC_LOAD_LOCATIONS}, {CHUNK_STACKS, REC_LOAD_STACKS},
+    };
     if (!recording->chunks)
         list_chunks(recording);
-    bool has_stacks = visitor->sample || visitor->extra_sample || visitor->block;
-    enum chunk_type last_needed = has_stacks ? CHUNK_STACKS : CHUNK_LOCATIONS;
-    while (recording->unloaded <= last_needed)
-        load_definitions(recording, recording->unloaded++);
+    while (recording->loaded < DEFINITION_KINDS && order[recording->loaded].load <= load)
+        load_definitions(recording, order[recording->loaded++].type);
+}
 
+void recording_visit(struct recording *recording, const struct rec_visitor *visitor, void *context)
+{
+    bool has_stacks = visitor->sample || visitor->extra_sample || visitor->block;
+    recording_load(recording, has_stacks ? REC_LOAD_STACKS : REC_LOAD_THREADS);
     for (unsigned i = 0; i < recording->chunks->len; i++) {
         const struct chunk *chunk = &g_array_index(recording->chunks, struct chunk, i);
         if (events_are_wanted(visitor, chunk->type) &&

@@ -47,7 +47,15 @@ struct rec_visitor {
     void (*event)(void *context, const struct rec_event *event);
 };
 
-/* Loads all definitions (stacks only if samples or blocks are wanted), then visits the rest. */
+/* Each includes those before it. */
+enum rec_load {
+    REC_LOAD_THREADS,
+    REC_LOAD_LOCATIONS,
+    REC_LOAD_STACKS,
+};
+
+void recording_load(struct recording *recording, enum rec_load load);
+/* Loads the threads, and all definitions if samples or blocks are wanted; then visits the rest. */
 void recording_visit(struct recording *recording, const struct rec_visitor *visitor, void *context);
 
 struct rec_flush {
