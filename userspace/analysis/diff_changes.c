@@ -15,6 +15,10 @@
 #define MOST_WITH_CALLEES 0.9
 /* Of a squared standard normal. */
 #define MEDIAN_SQUARE 0.455
+/* What a value is worth to a variance that is estimated by a median. */
+#define MEDIAN_EFFICIENCY 0.37
+/* Scatter counts as drift once it is this many standard deviations above what sampling gives. */
+#define DRIFT_DEVIATIONS 3
 
 enum {
     LEAST_SAMPLES = 10,  /* on both sides together, for a test */
@@ -29,6 +33,7 @@ struct test {
     double left_ns[SIDES];    /* in the stacks that no flagged function accounts for */
     double dispersion[SIDES]; /* its variance between batches, over that of independent samples */
     double z;
+    double alpha; /* its part of FALSE_ALARM */
     uint32_t depth;
     bool eligible, flagged;
 };
@@ -44,7 +49,7 @@ struct study {
     struct test *tests;
     double *own_ns, *sums; /* scratch, by node and by test */
     double left_ns[SIDES], batches[SIDES];
-    double drift;
+    double drift, drift_freedom; /* a variance of log odds, and how well that is known */
 };
 
 const char *verdict_name(enum verdict verdict)
@@ -138,12 +143,13 @@ static int compare_doubles(const void *left, const void *right)
 
 static double median(GArray *values)
 {
-    g_array_sort(values, compare_doubles);
-    return g_array_index(values, double, (values->len - 1) / 2);
+    g_autoptr(GArray) sorted = g_array_copy(values);
+    g_array_sort(sorted, compare_doubles);
+    return g_array_index(sorted, double, (values->len - 1) / 2);
 }
 
 /* No batch shows what differs between whole runs, but the scatter of most functions does. */
-static double measure_drift(const struct study *study)
+static void measure_drift(struct study *study)
 {
     g_autoptr(GArray) ratios = array_of(double);
     g_autoptr(GArray) variances = array_of(double);
@@ -156,13 +162,17 @@ static double measure_drift(const struct study *study)
         }
     }
     if (ratios->len < DRIFT_FUNCTIONS)
-        return LEAST_DRIFT;
+        return;
     double middle = median(ratios);
-    array_each (double, ratio, ratios)
-        *ratio = (*ratio - middle) * (*ratio - middle);
-    /* Twice, so that chance in this estimate seldom costs a finding. */
-    double excess = median(ratios) / MEDIAN_SQUARE - 2 * median(variances);
-    return sqrt(MAX(excess, LEAST_DRIFT * LEAST_DRIFT));
+    for (unsigned i = 0; i < ratios->len; i++) {
+        double off = g_array_index(ratios, double, i) - middle,
+               *variance = &g_array_index(variances, double, i);
+        g_array_index(ratios, double, i) = off * off / MEDIAN_SQUARE / *variance;
+        *variance = off * off / MEDIAN_SQUARE - *variance;
+    }
+    study->drift_freedom = MEDIAN_EFFICIENCY * ratios->len;
+    if (median(ratios) > 1 + DRIFT_DEVIATIONS * sqrt(2 / study->drift_freedom))
+        study->drift = MAX(median(variances), 0);
 }
 
 static double surprise(double seen, double expected)
@@ -191,8 +201,10 @@ static double z_of(const struct study *study, const struct test *test)
         scatter += measured;
         uncertainty += measured * measured / MAX(study->batches[side] - 1, 1);
     }
-    double drift = study->drift * study->drift * pooled * (1 - pooled);
-    double variance = MAX(scatter, sampling) + drift;
+    double drift = study->drift * pooled * (1 - pooled);
+    uncertainty += drift * drift / MAX(study->drift_freedom, 1);
+    double variance =
+        MAX(scatter, sampling) + MAX(drift, LEAST_DRIFT * LEAST_DRIFT * pooled * (1 - pooled));
     double t_squared = MAX(deviance, 0) * sampling / variance;
     /* The scatter is itself an estimate: Welch's degrees of freedom, and from t to normal. */
     double freedom = variance * variance / MAX(uncertainty, 1e-6 * variance * variance);
@@ -200,9 +212,10 @@ static double z_of(const struct study *study, const struct test *test)
                     part[1] / all[1] - part[0] / all[0]);
 }
 
-static unsigned choose_tests(struct study *study)
+/* Bonferroni's correction: half of the risk is dealt out evenly, and half by size. */
+static void choose_tests(struct study *study)
 {
-    unsigned count = 0;
+    double count = 0, all_samples = 0;
     for (uint32_t i = 0; i < study->test_count; i++) {
         struct test *test = &study->tests[i];
         double samples = 0, share = 0;
@@ -215,9 +228,13 @@ static unsigned choose_tests(struct study *study)
                            (test->ns[0] > test[-1].ns[0] || test->ns[1] > test[-1].ns[1]));
         test->eligible = samples >= LEAST_SAMPLES && adds_something;
         test->z = z_of(study, test);
+        test->alpha = test->eligible ? samples : 0;
+        all_samples += test->alpha;
         count += test->eligible;
     }
-    return count;
+    for (struct test *test = study->tests; test < study->tests + study->test_count; test++)
+        if (test->eligible)
+            test->alpha = FALSE_ALARM / 2 * (1 / count + test->alpha / all_samples);
 }
 
 /* Of two that explain the same: a rise before a fall, and then the narrower. */
@@ -232,7 +249,7 @@ static bool explains_better(const struct study *study, const struct test *a, con
     return a_is_own != b_is_own ? a_is_own : a->depth > b->depth;
 }
 
-static struct test *best_finding(struct study *study, unsigned eligible)
+static struct test *best_finding(struct study *study)
 {
     double highest = 0;
     for (struct test *test = study->tests; test < study->tests + study->test_count; test++) {
@@ -244,7 +261,7 @@ static struct test *best_finding(struct study *study, unsigned eligible)
     struct test *best = NULL;
     for (struct test *test = study->tests; test < study->tests + study->test_count; test++)
         if (test->eligible && fabs(test->z) >= NEAR_TIE * highest &&
-            erfc(fabs(test->z) / M_SQRT2) * eligible < FALSE_ALARM &&
+            erfc(fabs(test->z) / M_SQRT2) < test->alpha &&
             (!best || explains_better(study, test, best)))
             best = test;
     return best;
@@ -314,12 +331,11 @@ GArray *diff_changes(const struct diff *diff)
         memcpy(tests[i].ns, tests[i].left_ns, sizeof(tests[i].ns));
     for (enum side side = 0; side < SIDES; side++)
         measure_dispersion(&study, side);
-    study.drift = measure_drift(&study);
+    measure_drift(&study);
 
-    unsigned eligible = choose_tests(&study);
+    choose_tests(&study);
     struct test *finding;
-    for (int flagged = 0; flagged < MOST_FLAGGED && (finding = best_finding(&study, eligible));
-         flagged++)
+    for (int flagged = 0; flagged < MOST_FLAGGED && (finding = best_finding(&study)); flagged++)
         set_aside(&study, finding);
     return list_changes(&study);
 }

@@ -17,9 +17,9 @@ struct cpu {
 };
 
 struct thread {
-    uint32_t definition;
+    uint32_t definition; /* 0 until it has an event */
     enum lane_state state;
-    uint64_t since_ns; /* 0 until it has an event */
+    uint64_t since_ns;
 };
 
 struct pass {
@@ -163,7 +163,7 @@ static void enter_state(struct pass *pass, uint32_t definition, enum lane_state 
     if (!definition)
         return;
     struct thread *thread = &pass->threads[pass->identities[definition]];
-    if (thread->since_ns && thread->state != LANE_UNKNOWN &&
+    if (thread->definition && thread->state != LANE_UNKNOWN &&
         view_has_thread(pass->view, definition))
         add_traced(pass, &pass->lanes->threads,
                    (struct stretch){thread->since_ns, time_ns, time_ns - thread->since_ns,
@@ -198,9 +198,12 @@ static void end_traced(struct pass *pass)
 
 static void on_waking(struct pass *pass, const struct rec_event *event, const struct cpu *cpu)
 {
+    struct thread *thread = &pass->threads[pass->identities[event->thread]];
+    if (!thread->definition)
+        *thread = (struct thread){event->thread,
+                                  event->kind == REC_EVENT_NEW ? LANE_UNKNOWN : LANE_BLOCKED, 0};
     /* A waking can come before its sleeper has left the CPU. */
-    const struct thread *thread = &pass->threads[pass->identities[event->thread]];
-    if (!thread->since_ns || thread->state != LANE_RUNNING)
+    if (thread->state != LANE_RUNNING)
         enter_state(pass, event->thread, LANE_WAITING, event->time_ns);
     if (view_has_thread(pass->view, event->thread))
         add_traced(pass, &pass->lanes->wakeups,

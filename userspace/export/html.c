@@ -3,12 +3,14 @@
 #include <inttypes.h>
 
 #include "analysis/lanes.h"
+#include "analysis/why.h"
 #include "base/array.h"
 #include "base/clock.h"
 #include "base/text.h"
 #include "export/diff_formats.h"
 #include "export/html_page.h"
 #include "export/json_stream.h"
+#include "export/why_json.h"
 
 enum {
     STACK_SPANS_MOST = 1000000
@@ -20,6 +22,7 @@ struct report {
     struct spans stacks; /* row: a lane_state; what: a node */
     struct spans heat;   /* the same without nodes, which stays fine for longer */
     struct lanes *lanes;
+    struct why *why;
     struct range covered;
     const struct view *view;
     uint32_t slowest_hz;
@@ -40,6 +43,7 @@ static void *report_new(const struct export_options *options, G_GNUC_UNUSED GErr
         .stacks = spans_new(STACK_SPANS_MOST),
         .heat = spans_new(STACK_SPANS_MOST),
         .lanes = lanes_new(),
+        .why = why_new(),
         .slowest_hz = UINT32_MAX,
     };
     return report;
@@ -52,6 +56,7 @@ static void report_free(void *context)
     spans_clear(&report->stacks);
     spans_clear(&report->heat);
     lanes_free(report->lanes);
+    why_free(report->why);
     g_free(report);
 }
 
@@ -89,6 +94,7 @@ static void report_add(void *context, const struct view *view)
     report->slowest_hz = MIN(report->slowest_hz, recording_header(view->recording)->hz);
     profile_add_each(report->profile, view, STACKS_WALL, add_time, report);
     lanes_add(report->lanes, view);
+    why_add(report->why, view);
 }
 
 static bool report_is_empty(const void *report)
@@ -182,6 +188,7 @@ static void write_report(const void *context, FILE *out)
     if (report->stacks.tick_ns > report->heat.tick_ns)
         write_spans(&stream, "heat", &report->heat, origin_ns);
     write_lanes(&stream, report->lanes, origin_ns);
+    export_why_json(report->why, member(&stream, "why"));
     json_stream_end(&stream);
 }
 
@@ -192,6 +199,7 @@ static bool report_finish(void *context, struct range covered, FILE *out, GError
     spans_finish(&report->stacks);
     spans_finish(&report->heat);
     lanes_finish(report->lanes);
+    why_finish(report->why, NULL, false);
     return html_page_write(write_report, report, out, error);
 }
 

@@ -8,8 +8,9 @@
  * @typedef {{names: string[], nodes: number[]}} Tree Two values a node: its number minus its
  *   parent's, and its name.
  * @typedef {{summary: string, running_ns: number, waiting_ns: number, throttled_ns: number,
- *   blocked_ns: number, culprits: {pid: ?number, comm: string, ns: number}[],
- *   blocked: {stack: string, ns: number}[]}} Why
+ *   blocked_ns: number, unknown_ns: number, culprits: {text: string, ns: number}[],
+ *   blocked: {stack: ?string, comm: string, waits_for: string, ns: number}[],
+ *   stalls: {text: string, ns: number}[]}} Why
  * @typedef {Tree & {origin: number, range: Period, period: number, kind: number, stacks: Spans,
  *   heat?: Spans, cpu_names: string[], tasks: (?{name: string, pid: number, tid: number})[],
  *   traced: Period[], cpus: Spans, threads: Spans, wakeups: Spans, why: Why}} Recording

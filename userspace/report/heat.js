@@ -57,7 +57,7 @@ class Heat extends Panel {
   count() {
     const spans = this.data.heat || this.data.stacks;
     const {since, until} = this.shown;
-    const leastCell = Math.max(0.95 * this.data.period, spans.tick, MS);
+    const leastCell = Math.max(0.95 * this.data.period, spans.tick, Math.min(10 * MS, (until - since) / 500), MS);
     const column = roundStep(Math.max(leastCell * HEAT_ROWS, (until - since) * LEAST_COLUMN_WIDTH / this.width));
     this.cell = column / HEAT_ROWS;
     this.start = Math.floor(since / column) * column;
@@ -140,6 +140,20 @@ class Heat extends Panel {
       pen.fillText(text, column * width + 3, height + 10);
     }
     if (this.selected !== range) this.drawSelection();
+    else this.ringBurst(most);
+  }
+
+  /** In a long range a burst is only a few pixels.
+   * @param {number} most */
+  ringBurst(most) {
+    const used = this.cells.filter(Boolean);
+    if (!used.length || most < 3 * used.reduce((sum, value) => sum + value) / used.length) return;
+    const cell = this.cells.indexOf(most);
+    const x = (Math.floor(cell / HEAT_ROWS) + 0.5) * this.columnWidth;
+    this.pen.strokeStyle = themed("ink");
+    this.pen.beginPath();
+    this.pen.ellipse(x, (cell % HEAT_ROWS + 0.5) * HEAT_ROW_HEIGHT, 7 + this.columnWidth / 2, 9, 0, 0, 2 * Math.PI);
+    this.pen.stroke();
   }
 
   drawSelection() {

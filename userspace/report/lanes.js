@@ -14,8 +14,13 @@ const STATES = ["running", "waiting", "blocked"];
  * @property {Float64Array[]} time By state, then by pixel.
  * @property {Uint32Array} who By pixel: the thread that had a CPU longest, or the last waker.
  * @property {Float64Array} marks By pixel: how long that was, or the number of wakeups.
- * @property {boolean} isCpu
+ * @property {number} task 0 for a CPU.
  */
+
+/** @param {{name: string}} task */
+function taskColour({name}) {
+  return `hsl(${40 + 290 * hashOf(name)} 50% ${isDark() ? 52 : 62}%)`;
+}
 
 class Lanes extends Panel {
   /** @param {Recording} data @param {(period: Period) => void} select */
@@ -90,10 +95,10 @@ class Lanes extends Panel {
     return task ? `${task.name} ${task.tid}` : "";
   }
 
-  /** @param {string} label @param {boolean} isCpu @returns {Lane} */
-  newLane(label, isCpu) {
+  /** @param {string} label @param {number} task @returns {Lane} */
+  newLane(label, task) {
     const bins = () => new Float64Array(this.pixels);
-    return {label, isCpu, time: STATES.map(bins), marks: bins(), who: new Uint32Array(this.pixels)};
+    return {label, task, time: STATES.map(bins), marks: bins(), who: new Uint32Array(this.pixels)};
   }
 
   /** The numbers of the threads in the period, the busiest first. */
@@ -112,11 +117,12 @@ class Lanes extends Panel {
     const {step} = this;
     const pixel = (/** @type {number} */ time) => (time - period.since) / step;
     const hosts = new Set(data.cpu_names.map((name) => name.replace(/ CPU \d+$/, "")));
-    const cpus = data.cpu_names.map((name) => this.newLane(hosts.size > 1 ? name : name.replace(/.* CPU/, "CPU"), true));
+    const cpus = data.cpu_names.map(
+      (name) => this.newLane(hosts.size > 1 ? name : name.replace(/.* CPU/, "CPU"), 0));
     const tasks = this.busiest();
     const shown = tasks.slice(0, MOST_THREADS);
     const laneOf = new Map(shown.map((task, i) => [task, cpus.length + i]));
-    this.lanes = [...cpus, ...shown.map((task) => this.newLane(this.taskName(task), false))];
+    this.lanes = [...cpus, ...shown.map((task) => this.newLane(this.taskName(task), task))];
 
     eachSpan(data.cpus, period, (since, until, amount, row, task) => {
       const {time, marks, who} = cpus[row - 1];
@@ -158,11 +164,13 @@ class Lanes extends Panel {
   describe(x, index) {
     const lane = this.lanes[index];
     if (!lane) return;
-    const parts = STATES.map((name, state) => lane.time[state][x] ? `${name} ${percent(lane.time[state][x], this.step, 0)}` : "");
+    const parts = lane.time.map((bins, state) => bins[x] ? `${STATES[state]} ${percent(bins[x], this.step, 0)}` : "");
     const who = this.taskName(lane.who[x]);
     const traced = this.data.traced.some(({since, until}) => since < this.timeOf(x + 1) && this.timeOf(x) < until);
-    if (lane.isCpu) parts.push(who);
-    else if (lane.marks[x]) parts.push(`woken ${Math.ceil(lane.marks[x])}×`, who && (traced ? `from the CPU of ${who}` : `by ${who}`));
+    // An event does not tell a thread from an interrupt that came while it ran.
+    const waker = who && (traced ? ` from the CPU of ${who}` : ` by ${who}`);
+    if (!lane.task) parts.push(who);
+    else if (lane.marks[x]) parts.push(`woken ${Math.ceil(lane.marks[x])}×${waker}`);
     const time = clock(this.data.origin, this.timeOf(x), this.step);
     this.say([`${lane.label} at ${time}`, ...parts].filter(Boolean).join(", "));
   }
@@ -198,20 +206,25 @@ class Lanes extends Panel {
     const height = LANE_HEIGHT - 3;
     pen.fillStyle = themed("page");
     pen.fillRect(LANE_LABEL, top, pixels, height);
+    const own = this.data.tasks[lane.task];
+    if (own && this.data.traced.length) {
+      pen.fillStyle = taskColour(own);
+      pen.fillRect(LANE_LABEL - 8, top, 5, height);
+    }
     pen.fillStyle = ink;
-    this.label(lane.label, 0, top + height / 2 + 1, LANE_LABEL - 8);
+    this.label(lane.label, 0, top + height / 2 + 1, LANE_LABEL - 12);
     const crowded = lane.marks.filter(Boolean).length > pixels / 8;
     for (let x = 0; x < pixels; x++) {
-      const task = lane.isCpu && this.data.tasks[lane.who[x]];
+      const task = !lane.task && this.data.tasks[lane.who[x]];
       let y = top + height;
       lane.time.forEach((bins, state) => {
         if (!bins[x]) return;
         const part = Math.min(height * bins[x] / step, y - top);
-        pen.fillStyle = task ? `hsl(${70 + 230 * hashOf(task.name)} 50% 55%)` : colours[state];
+        pen.fillStyle = task ? taskColour(task) : colours[state];
         pen.fillRect(LANE_LABEL + x, y -= part, 1, part);
       });
       pen.fillStyle = ink;
-      if (!lane.isCpu && lane.marks[x]) pen.fillRect(LANE_LABEL + x, top, 1, crowded ? 1 : 5);
+      if (lane.task && lane.marks[x]) pen.fillRect(LANE_LABEL + x, top, 1, crowded ? 1 : 5);
     }
   }
 

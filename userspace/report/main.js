@@ -61,7 +61,7 @@ function showRecording(data) {
     `${dateAndTime(origin, range.since, 3)} to ${dateAndTime(origin, range.until, 3)} (${length}), ` +
     `sampled at ${Math.round(SECOND / data.period)} Hz` : "No data in this range";
   options.onfocus = () => options.select();
-  byId("why").remove();
+  showWhy(data.why);
   offerKinds(KINDS.map(({name}) => name), data.kind, (kind) => {
     heat.states = KINDS[kind].states;
     heat.count();

@@ -11,20 +11,25 @@ function showWhy(why) {
     ["waiting", "waiting for a CPU", why.waiting_ns],
     ["quota", "throttled", why.throttled_ns],
     ["blocked", "blocked", why.blocked_ns],
+    ["faint", "unknown", why.unknown_ns],
   ];
   const whole = parts.reduce((sum, part) => sum + part[2], 0);
   byId("why-summary").textContent = why.summary;
-  for (const [colour, name, ns] of parts) {
+  for (const [colour, name, ns] of parts.filter((part) => part[2])) {
     const piece = byId("why-bar").appendChild(element("span"));
     piece.style.background = `var(--${colour})`;
     piece.style.width = percent(ns, whole, 2);
     byId("why-legend").append(legendEntry(colour, `${name} ${duration(ns)} (${percent(ns, whole)})`));
   }
-  const culprits = why.culprits.slice(0, SUMMARY_ROWS);
-  const blocked = why.blocked.slice(0, SUMMARY_ROWS);
-  byId("why-tables").append(
-    table(["Waited", "PID", "Behind"], culprits.map(({ns, pid, comm}) => [duration(ns), String(pid || ""), comm])),
-    table(["Blocked", "In"], blocked.map(({ns, stack}) => [duration(ns), stack.split(";").join(" › ")])));
+  /** @type {[string[], string[][]][]} */
+  const lists = [
+    [["Waited", "Behind"], why.culprits.map(({ns, text}) => [duration(ns), text])],
+    [["Stall", "Of"], why.stalls.map(({ns, text}) => [duration(ns), text])],
+    [["Blocked", "Process", "For", "In"], why.blocked.map((place) =>
+      [duration(place.ns), place.comm, place.waits_for, (place.stack || "").split(";").join(" › ")])],
+  ];
+  for (const [headings, rows] of lists)
+    if (rows.length) byId("why-tables").append(table(headings, rows.slice(0, SUMMARY_ROWS)));
 }
 
 /** @param {Change[]} changes */
