@@ -34,6 +34,9 @@ bench:
 	@tests/isolate $(PYTHON) tests/bench/sampling.py $(RUNS)
 	@$(MAKE) $(BUILD)/tests/fixtures/simulate
 	@$(PYTHON) tests/bench/exports.py $(RUNS)
+	@$(MAKE) $(REPORT_SCENES)
+	@$(PYTHON) tests/bench/report.py $(RUNS)
+	@tests/isolate $(PYTHON) tests/bench/diffs.py $(RUNS)
 
 NEEDS_ROOT = $(IS_ROOT) || { echo "Loading BPF programs needs root. Run: sudo make $@" >&2; exit 1; }
 

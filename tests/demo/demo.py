@@ -40,9 +40,10 @@ def show_report(profd: Profd, *arguments: str) -> None:
     print(profd.ctl(*arguments, check=False).stdout, end="")
 
 
-def keep_files(profd: Profd) -> None:
+def keep_files(profd: Profd, report: Path) -> None:
     shutil.rmtree(KEPT, ignore_errors=True)
     shutil.copytree(profd.dir, KEPT)
+    shutil.copy(report, KEPT)
     folded = "".join(map(read_text, profd.files(".cpu.folded.gz")))
     (KEPT / "flamegraph.svg").write_text(run("perl", FLAMEGRAPH, input=folded).stdout)
     if "SUDO_UID" in os.environ:
@@ -52,6 +53,7 @@ def keep_files(profd: Profd) -> None:
     heading(f"The rotated files, and a flame graph of them, are in {place}")
     print(*(f"    {path.name}" for path in sorted(KEPT.iterdir())), sep="\n")
     print(f"Read them with: {os.path.relpath(PROFCTL)} top --from {place}")
+    heading(f"Open this report in a browser: {place}/{report.name}")
 
 
 def main() -> None:
@@ -66,7 +68,8 @@ def main() -> None:
             show_stacks(profd, name)
         show_report(profd, "top", "--limit", "10")
         show_report(profd, "sched", "--limit", "6")
-    keep_files(profd)
+        profd.ctl("snapshot", "-o", scratch / "report.html")
+    keep_files(profd, scratch / "report.html")
 
 
 if __name__ == "__main__":
