@@ -67,6 +67,7 @@ static __always_inline bool send_stack_copy(const struct task_struct *task, cons
     registers->header = *copy.header;
     registers->header.kind = RECORD_REGISTERS;
     registers->frame = walk->frame;
+    bpf_probe_read_user(&registers->code, sizeof(registers->code), (const void *)walk->frame.pc);
     bpf_ringbuf_submit(registers, BPF_RB_NO_WAKEUP);
     bpf_loop(pages, copy_stack_page, &copy, 0);
     return true;

@@ -3,6 +3,7 @@
 
 #include "kernel.h"
 #include "records.h"
+#include "unwind_generated.h"
 #include "unwind_step.h"
 
 const volatile __u32 unwind_slot_mask;
@@ -38,6 +39,7 @@ enum {
 struct walk {
     struct unwind_frame frame;
     struct mapped_range range; /* the previous frame's */
+    struct unwind_rule generated_rule;
     __u64 frame_limit;
     __u64 window_address;
     __u64 window[STACK_WINDOW_BYTES / sizeof(__u64)];
@@ -94,6 +96,18 @@ __noinline int step_by_rule(struct walk *walk, const struct unwind_rule *rule)
     return walk && rule ? unwind_step(&walk->frame, rule, walk) : UNWIND_CUT_NO_RULES;
 }
 
+__noinline int find_generated_rule(struct walk *walk, const struct code_table *table)
+{
+    if (!walk || !table)
+        return 0;
+    walk->generated_rule = table->generated_rule;
+    __u64 code = 0;
+    if (walk->sample.frame_count + MAX_USER_FRAMES == walk->frame_limit &&
+        !bpf_probe_read_user(&code, sizeof(code), (const void *)walk->frame.pc))
+        unwind_adapt_to_leaf(&walk->generated_rule, code);
+    return 0;
+}
+
 /* Returns whether to go on. If it stops with the sample's end not set, it has more to learn. */
 __noinline int walk_one_frame(struct walk *walk, const struct code_table *table)
 {
@@ -105,8 +119,7 @@ __noinline int walk_one_frame(struct walk *walk, const struct code_table *table)
         return false;
 
     __u64 frame = pc + walk->range.to_frame;
-    const struct unwind_rule generated = {.kind = UNWIND_NO_RULES};
-    const struct unwind_rule *rule = &generated;
+    const struct unwind_rule *rule = &walk->generated_rule;
     if (frame_kind(frame) == FRAME_FILE) {
         int number = UNWIND_IN_LATER_PART;
         for (__u32 part = 0; part < UNWIND_LINE_PARTS && number == UNWIND_IN_LATER_PART; part++)
@@ -114,6 +127,8 @@ __noinline int walk_one_frame(struct walk *walk, const struct code_table *table)
         rule = bpf_map_lookup_elem(&unwind_rules, &number);
         if (!rule || rule->kind == UNWIND_UNLEARNED)
             return false;
+    } else {
+        find_generated_rule(walk, table);
     }
     __u64 count = sample->frame_count;
     barrier_var(count);

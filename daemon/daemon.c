@@ -30,6 +30,7 @@ static int on_reload(sd_event_source *source, const struct signalfd_siginfo *sig
     struct store_settings settings = store_settings_of(daemon->config);
     store_configure(daemon->store, &settings);
     capture_reconfigure(daemon->capture);
+    jvm_maps_allow_all(resolver_jvm_maps(daemon->resolver), daemon->config->jvm_attach);
     (void)fprintf(stderr, "profd: reloaded%s%s\n",
                   need_restart ? "; these need a restart to change: " : "",
                   need_restart ? need_restart : "");
@@ -49,6 +50,12 @@ static int on_synced(sd_event_source *source, int fd, uint32_t events, void *con
 static uint64_t request_sync(void *daemon)
 {
     return capture_request_sync(((struct daemon *)daemon)->capture);
+}
+
+static void allow_jvm_attach(void *daemon, pid_t pid, uint64_t duration_ns)
+{
+    jvm_maps_allow(resolver_jvm_maps(((struct daemon *)daemon)->resolver), pid,
+                   clock_ns(CLOCK_MONOTONIC) + duration_ns);
 }
 
 static struct json_object *report_status(void *daemon)
@@ -111,6 +118,7 @@ static bool start(struct daemon *daemon, GError **error)
     struct control_hooks hooks = {.request_sync = request_sync,
                                   .status = report_status,
                                   .set_extra_rate = set_extra_rate,
+                                  .allow_jvm_attach = allow_jvm_attach,
                                   .context = daemon};
     if (!(daemon->programs = programs_load(config, error)))
         return false;
@@ -153,6 +161,7 @@ bool daemon_run(char *const *argv, struct config *config, GError **error)
     bool ran = start(&daemon, error) &&
                metrics_file_start(daemon.metrics, daemon.loop, report_status, &daemon, error);
     if (ran) {
+        jvm_maps_allow_all(resolver_jvm_maps(daemon.resolver), config->jvm_attach);
         malloc_trim(0);
         (void)fprintf(stderr, "profd: sampling %u CPUs at %u Hz%s, into %s\n",
                       capture_cpus(daemon.capture), (unsigned)config->hz,

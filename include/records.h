@@ -91,6 +91,7 @@ enum {
 struct registers_record {
     struct record_header header;
     struct unwind_frame frame;
+    __u64 code; /* the bytes at its pc */
 };
 
 enum {

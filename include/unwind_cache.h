@@ -31,6 +31,7 @@ struct code_table {
     __u64 code_pages;
     /* The kernel address of its perf map's inode, which the daemon holds open; or 0. */
     __u64 jit_map_inode;
+    struct unwind_rule generated_rule;
     struct mapped_range ranges[MAPPED_RANGES];
 };
 

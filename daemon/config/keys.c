@@ -228,6 +228,8 @@ const struct key config_keys[] = {
      .reloads = true, .help = "how long rotated files are kept"},
     {"compress", &switch_type, FIELD(compress), "on", .reloads = true,
      .help = "gzip the rotated text files"},
+    {"jvm-attach", &switch_type, FIELD(jvm_attach), "off", .reloads = true,
+     .help = "ask sampled JVMs for the names of their methods"},
     {"memory", &size_type, FIELD(memory_bytes), "auto", 32 * MIB, TIB, by_cpu_count,
      .help = "all that profd holds; auto is 64M, plus 2M a CPU above 8"},
     {"stack-map-entries", &count_type, FIELD(stack_map_entries), "1024", 16, 1 << 20,

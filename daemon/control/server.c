@@ -135,12 +135,31 @@ static json_object *hold_rate(struct client *client, int64_t hz)
     return apply_rates(server, &error) ? json_object_new_object() : reply_refusal(error->message);
 }
 
+static bool is_root(const struct client *client)
+{
+    struct ucred peer;
+    socklen_t size = sizeof(peer);
+    return getsockopt(client->fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && peer.uid == 0;
+}
+
+/* The socket's group may read profiles, which is no licence to signal other users' processes. */
+static json_object *allow_jvm_attach(const struct client *client, json_object *request)
+{
+    if (!is_root(client))
+        return reply_refusal("only root may have a JVM signalled; use sudo");
+    int64_t id = json_get_int(request, "id");
+    int64_t duration_ns = json_get_int(request, "duration_ns");
+    if (id < 1 || id > INT32_MAX || duration_ns < 0)
+        return reply_refusal("\"id\" is not a pid, or \"duration_ns\" is negative");
+    const struct control_hooks *hooks = &client->server->hooks;
+    hooks->allow_jvm_attach(hooks->context, (pid_t)id, (uint64_t)duration_ns);
+    return json_object_new_object();
+}
+
 static json_object *lend_probes(struct client *client)
 {
     const int *programs = client->server->hooks.probe_fds;
-    struct ucred peer;
-    socklen_t size = sizeof(peer);
-    if (getsockopt(client->fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0 || peer.uid != 0)
+    if (!is_root(client))
         return reply_refusal("only root may attach probes");
     if (!programs || programs[0] < 0)
         return reply_refusal("it serves no probes");
@@ -157,6 +176,8 @@ static json_object *reply_to(struct client *client, const char *command, json_ob
         return reply_events(server->hooks.flight, request, &client->fds);
     if (strcmp(command, "rate") == 0)
         return hold_rate(client, json_get_int(request, "hz"));
+    if (strcmp(command, "jvm-attach") == 0)
+        return allow_jvm_attach(client, request);
     if (strcmp(command, "probes") == 0)
         return lend_probes(client);
     if (strcmp(command, "running") == 0)

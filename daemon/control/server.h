@@ -21,6 +21,7 @@ struct control_hooks {
     /* Of the second clock; 0 stops it. */
     bool (*set_extra_rate)(void *context, uint32_t hz, GError **error);
     struct flight *flight;
+    void (*allow_jvm_attach)(void *context, pid_t pid, uint64_t duration_ns);
 };
 
 struct control_server *control_server_new(sd_event *loop, const char *path, struct store *store,

@@ -4,19 +4,19 @@
 #include "base/clock.h"
 #include "process/mapped_file.h"
 
-static void open_dump(const struct generated_code *code, int root_fd)
+/* -1 if it has none, or that is open already. */
+static int open_dump(const struct generated_code *code, int root_fd)
 {
     struct process *process = code->process;
     array_each (struct mapping, mapping, process->mappings) {
-        if (mapping->kind != MAPPING_JITDUMP || process->jit.has_dump)
+        if (mapping->kind != MAPPING_JITDUMP || mapping->met)
             continue;
-        struct stat status;
-        int fd = mapped_file_open(code->errands, mapping, code->sample->task.tid, root_fd, &status,
-                                  NULL);
-        process->jit.has_dump = fd >= 0;
-        if (fd >= 0)
-            jit_names_add_dump(process->jit.names, fd);
+        mapping->met = true;
+        struct mapped_file_facts facts;
+        return mapped_file_open(code->errands, mapping, code->sample->task.tid, root_fd, &facts,
+                                NULL);
     }
+    return -1;
 }
 
 static void refresh(const struct generated_code *code)
@@ -24,21 +24,45 @@ static void refresh(const struct generated_code *code)
     const struct sample_record *sample = code->sample;
     struct process_jit *jit = &code->process->jit;
     jit->refreshed_ns = clock_ns(CLOCK_MONOTONIC);
-    if (!jit->names) {
+    if (!jit->reader) {
         int64_t age_ns = (int64_t)(jit->refreshed_ns - sample->task.process_start_ns);
         struct jit_owner owner = {(pid_t)sample->inner_pid, sample->uid,
                                   clock_ns(CLOCK_REALTIME) - age_ns};
-        jit->names = jit_names_new(&owner, code->programs->budget.jit_process_bytes);
+        jit->reader = jit_reader_new(code->readers, &owner);
     }
     int root_fd = roots_find(code->roots, sample);
-    open_dump(code, root_fd);
-    int map_fd = jit_names_refresh(jit->names, root_fd);
+    int map_fd = jit_reader_refresh(jit->reader, root_fd, open_dump(code, root_fd));
     uint64_t inode = map_fd < 0 ? 0 : programs_find_inode(code->programs, map_fd);
     if (inode != jit->map_inode) {
         jit->map_inode = inode;
         jit->map_known_after_version = code->process->table.version;
         code->process->table.incomplete = true;
     }
+}
+
+static const char *find(const struct generated_code *code, uint64_t address)
+{
+    const struct sample_record *sample = code->sample;
+    struct process_jit *jit = &code->process->jit;
+    /* An older table had the kernel measure another file, or none. */
+    bool measured = sample->jit_table_version > jit->map_known_after_version;
+    struct jit_moment moment = {sample->header.time_ns,
+                                measured ? sample->jit_map_bytes : JIT_MAP_BYTES_UNKNOWN};
+    return jit_reader_find(jit->reader, address, moment);
+}
+
+/* The samples wait for the answer, since those that are written cannot be named later. */
+static void ask_jvm(const struct generated_code *code)
+{
+    const struct sample_record *sample = code->sample;
+    /* No code is at 0, so this reads all of the old map, which the new one is checked against. */
+    find(code, 0);
+    struct jvm_target target = {.pid = (pid_t)sample->task.pid,
+                                .inner_pid = (pid_t)sample->inner_pid,
+                                .uid = sample->uid,
+                                .root_fd = roots_find(code->roots, sample)};
+    if (jvm_maps_ask(code->jvm_maps, &code->process->jit.jvm, target))
+        refresh(code);
 }
 
 const char *generated_code_name(void *context, uint64_t address)
@@ -49,17 +73,20 @@ const char *generated_code_name(void *context, uint64_t address)
         return NULL;
     const struct sample_record *sample = code->sample;
     struct process_jit *jit = &code->process->jit;
+    processes_study_generated(code->processes, code->process, sample->task.tid, address);
     if (sample->header.time_ns > jit->refreshed_ns)
         refresh(code);
 
-    /* An older table had the kernel measure another file, or none. */
-    bool measured = sample->jit_table_version > jit->map_known_after_version;
-    struct jit_moment moment = {sample->header.time_ns,
-                                measured ? sample->jit_map_bytes : JIT_MAP_BYTES_UNKNOWN};
-    const char *name = jit_names_find(jit->names, address, moment);
+    const char *name = find(code, address);
+    if (jit->runtime == RUNTIME_JVM &&
+        jvm_maps_is_due(code->jvm_maps, &jit->jvm, (pid_t)sample->task.pid, sample->header.time_ns,
+                        name)) {
+        ask_jvm(code);
+        name = find(code, address);
+    }
 
-    uint64_t bad_records = jit_names_report(jit->names).bad_records;
-    code->health->count[HEALTH_JIT_BAD_RECORDS] += bad_records - MIN(jit->bad_records, bad_records);
+    uint64_t bad_records = MAX(jit_reader_report(jit->reader).bad_records, jit->bad_records);
+    code->health->count[HEALTH_JIT_BAD_RECORDS] += bad_records - jit->bad_records;
     jit->bad_records = bad_records;
     code->unnamed |= !name;
     return name;

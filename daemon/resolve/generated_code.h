@@ -10,6 +10,9 @@ struct generated_code {
     const struct programs *programs;
     struct roots *roots;
     struct errands *errands;
+    struct processes *processes;
+    struct jit_readers *readers;
+    struct jvm_maps *jvm_maps;
     struct health *health;
     struct process *process; /* may be NULL */
     const struct sample_record *sample;

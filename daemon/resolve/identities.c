@@ -25,6 +25,7 @@ struct identities {
     int cgroups_seen_fd;
     struct rec_writer *writer;
     GHashTable *cgroups;
+    struct errands *errands;
     char *no_metric_labels;
 };
 
@@ -43,6 +44,7 @@ struct identities *identities_new(int cgroups_seen_fd)
     identities->cgroups_seen_fd = cgroups_seen_fd;
     identities->cgroups = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, cgroup_free);
     identities->no_metric_labels = exposition_labels(&(struct rec_cgroup){0});
+    identities->errands = errands_new(NS_PER_S);
     return identities;
 }
 
@@ -52,6 +54,7 @@ void identities_free(struct identities *identities)
         return;
     g_hash_table_unref(identities->cgroups);
     g_free(identities->no_metric_labels);
+    errands_free(identities->errands);
     g_free(identities);
 }
 
@@ -74,6 +77,13 @@ void identities_begin_window(struct identities *identities, struct rec_writer *w
     }
 }
 
+static void read_labels(struct identities *identities, struct cgroup *cgroup)
+{
+    cgroup_labels_clear(&cgroup->labels);
+    if (!cgroup_labels_read_in_time(identities->errands, cgroup->path, &cgroup->labels))
+        cgroup->retry_ns = UINT64_MAX;
+}
+
 void identities_add_cgroup(struct identities *identities, const struct cgroup_record *record)
 {
     struct cgroup *cgroup = g_hash_table_lookup(identities->cgroups, &record->id);
@@ -88,7 +98,7 @@ void identities_add_cgroup(struct identities *identities, const struct cgroup_re
         .seen_ns = record->header.time_ns,
         .retry_ns = FIRST_RETRY_NS,
     };
-    cgroup_labels_read("/", cgroup->path, &cgroup->labels);
+    read_labels(identities, cgroup);
     g_hash_table_insert(identities->cgroups, &cgroup->id, cgroup);
 }
 
@@ -102,8 +112,7 @@ static uint32_t cgroup_number(struct identities *identities, uint64_t id, uint64
         now_ns >= cgroup->seen_ns + cgroup->retry_ns) {
         cgroup->retry_ns = 2 * (now_ns - cgroup->seen_ns);
         cgroup->number = 0;
-        cgroup_labels_clear(labels);
-        cgroup_labels_read("/", cgroup->path, labels);
+        read_labels(identities, cgroup);
     }
     if (!cgroup->number) {
         struct rec_cgroup described = {

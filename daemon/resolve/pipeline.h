@@ -26,6 +26,8 @@ struct pipeline {
     struct blocks *blocks;
     struct watch *watch;
     struct errands *errands;
+    struct jit_readers *jit_readers;
+    struct jvm_maps *jvm_maps;
     struct ledger *ledger;  /* NULL without a metrics file */
     struct stack_copy copy; /* for the sample that comes next */
 };

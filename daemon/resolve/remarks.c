@@ -86,6 +86,16 @@ static void remark(struct remarks *remarks, const struct task_info *task, uint32
     note_for_status(remarks, task, text);
 }
 
+static const char *why_unnamed(const struct process_jit *jit)
+{
+    struct jit_report report = jit_reader_report(jit->reader);
+    if (report.problem || jit->jvm.problem)
+        return report.problem ? report.problem : jit->jvm.problem;
+    /* A JVM's map does not grow with its code. */
+    bool has_names = jit->runtime == RUNTIME_JVM ? jit->jvm.asked_ns : report.has_file;
+    return has_names ? NULL : runtime_map_advice(jit->runtime);
+}
+
 void remarks_explain(struct remarks *remarks, struct process *process,
                      const struct sample_record *sample, uint32_t thread,
                      struct shortcoming shortcoming)
@@ -95,22 +105,17 @@ void remarks_explain(struct remarks *remarks, struct process *process,
         return;
     process->remarked_ns[about_generated] = sample->header.time_ns;
 
-    enum runtime runtime = RUNTIME_NONE;
     array_each (struct mapping, mapping, process->mappings) {
         const struct code_file *file = mapping->file;
         if (file)
             remark(remarks, &sample->task, thread,
                    file->problem || !file->elf ? file->problem : elf_file_remark(file->elf));
-        if (runtime == RUNTIME_NONE && about_generated && mapping->kind == MAPPING_FILE)
-            runtime = runtime_of_file(mapping->path);
     }
-    if (shortcoming.unnamed_generated_code && process->jit.names) {
-        struct jit_report report = jit_names_report(process->jit.names);
-        remark(remarks, &sample->task, thread,
-               report.problem || report.has_file ? report.problem : runtime_map_advice(runtime));
-    }
-    if (shortcoming.cut_in_generated_code)
-        remark(remarks, &sample->task, thread, runtime_frame_pointer_advice(runtime));
+    const struct process_jit *jit = &process->jit;
+    if (shortcoming.unnamed_generated_code && jit->reader)
+        remark(remarks, &sample->task, thread, why_unnamed(jit));
+    if (shortcoming.cut_in_generated_code && jit->habit == FRAMES_UNLINKED)
+        remark(remarks, &sample->task, thread, runtime_frame_pointer_advice(jit->runtime));
 }
 
 GPtrArray *remarks_latest(struct remarks *remarks)

@@ -62,7 +62,8 @@ static void flush(struct resolver *resolver, uint64_t until_ns)
     count[HEALTH_FILES_UNREADABLE] +=
         growth(code_files_failures(pipeline->files), &resolver->counted_failures);
     count[HEALTH_READS_TIMED_OUT] +=
-        growth(errands_abandoned(pipeline->errands), &resolver->counted_errands);
+        growth(errands_abandoned(pipeline->errands) + jit_readers_timeouts(pipeline->jit_readers),
+               &resolver->counted_errands);
     steal_meter_write(&resolver->steal, pipeline->window.writer, until_ns);
     struct health counted = window_flush(&pipeline->window, until_ns);
 
@@ -168,6 +169,8 @@ struct resolver *resolver_new(const struct programs *programs, struct ledger *le
     resolver->flight = flight;
     pipeline->files = code_files_new(pipeline->elf_reader, pipeline->errands);
     pipeline->roots = roots_new();
+    pipeline->jit_readers = jit_readers_new(programs->budget.jit_bytes);
+    pipeline->jvm_maps = jvm_maps_new();
     pipeline->processes = processes_new(pipeline->errands);
     pipeline->unwinder =
         unwinder_new(programs, pipeline->files, pipeline->roots, pipeline->processes);
@@ -203,6 +206,8 @@ void resolver_free(struct resolver *resolver)
     unwinder_free(pipeline->unwinder);
     stack_table_free(pipeline->stacks);
     processes_free(pipeline->processes);
+    jvm_maps_free(pipeline->jvm_maps);
+    jit_readers_free(pipeline->jit_readers);
     roots_free(pipeline->roots);
     code_files_free(pipeline->files);
     elf_reader_free(pipeline->elf_reader);
@@ -241,6 +246,11 @@ bool resolver_take_window_full(struct resolver *resolver)
 bool resolver_take_sync_wish(struct resolver *resolver)
 {
     return atomic_exchange(&resolver->wishes_sync, false);
+}
+
+struct jvm_maps *resolver_jvm_maps(const struct resolver *resolver)
+{
+    return resolver->pipeline.jvm_maps;
 }
 
 int resolver_sync_fd(const struct resolver *resolver)

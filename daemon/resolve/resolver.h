@@ -6,6 +6,7 @@
 
 #include "capture/batch.h"
 #include "flight/flight.h"
+#include "jit/jvm_maps.h"
 #include "metrics/ledger.h"
 #include "resolve/stack_table.h"
 #include "store/store.h"
@@ -30,6 +31,9 @@ uint64_t resolver_backlog_bytes(const struct resolver *resolver);
 bool resolver_take_window_full(struct resolver *resolver);
 /* Whether an incident is waiting for a sync. */
 bool resolver_take_sync_wish(struct resolver *resolver);
+
+/* For saying which JVMs may be asked. */
+struct jvm_maps *resolver_jvm_maps(const struct resolver *resolver);
 
 /* Readable when a batch with a sync ticket has been written. */
 int resolver_sync_fd(const struct resolver *resolver);

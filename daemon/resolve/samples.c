@@ -63,6 +63,9 @@ static struct named_stack name_in_tree(struct pipeline *pipeline, struct process
     struct generated_code code = {.programs = pipeline->programs,
                                   .roots = pipeline->roots,
                                   .errands = pipeline->errands,
+                                  .processes = pipeline->processes,
+                                  .readers = pipeline->jit_readers,
+                                  .jvm_maps = pipeline->jvm_maps,
                                   .health = &pipeline->window.unflushed,
                                   .process = process,
                                   .sample = sample};

@@ -5,6 +5,7 @@
 #include "base/array.h"
 #include "base/clock.h"
 #include "unwind/rule_cache.h"
+#include "unwind_generated.h"
 #include "unwind_step.h"
 
 /*
@@ -90,6 +91,8 @@ static const struct mapping *meet(struct unwinder *unwinder, struct process *pro
     if (mapping->kind != MAPPING_GENERATED && !mapping->file)
         code_files_bind(unwinder->files, mapping, sample->task.tid,
                         roots_find(unwinder->roots, sample));
+    if (!mapping->file)
+        processes_study_generated(unwinder->processes, process, sample->task.tid, pc);
     mapping->met = true;
     process->table.incomplete |= !mapping->taught && is_settled(mapping, now_ns);
     return mapping;
@@ -98,8 +101,7 @@ static const struct mapping *meet(struct unwinder *unwinder, struct process *pro
 static const struct unwind_rule *find_rule(struct unwinder *unwinder, struct code_file *file,
                                            uint64_t frame)
 {
-    static const struct unwind_rule generated = {.kind = UNWIND_NO_RULES};
-    const struct unwind_rule *rule = file ? rule_cache_find(unwinder->rules, frame) : &generated;
+    const struct unwind_rule *rule = rule_cache_find(unwinder->rules, frame);
     if (rule)
         return rule;
 
@@ -141,7 +143,11 @@ void unwinder_finish(struct unwinder *unwinder, struct process *process,
             return;
         }
         uint64_t word = frame.pc + to_frame(mapping);
-        const struct unwind_rule *rule = find_rule(unwinder, mapping->file, word);
+        struct unwind_rule generated = frame_habit_rule(process->jit.habit);
+        if (stack->count == first_user)
+            unwind_adapt_to_leaf(&generated, copy->registers->code);
+        const struct unwind_rule *rule =
+            mapping->file ? find_rule(unwinder, mapping->file, word) : &generated;
         if (stack->count == first_user + MAX_USER_FRAMES) {
             stack->end = UNWIND_CUT_TOO_DEEP;
             return;
@@ -153,12 +159,12 @@ void unwinder_finish(struct unwinder *unwinder, struct process *process,
 }
 
 /* Neighbouring generated code shares a range, since a JIT compiler can have hundreds. */
-static void fill_ranges(struct code_table *table, GArray *mappings, uint64_t now_ns)
+static void fill_ranges(struct code_table *table, struct process *process, uint64_t now_ns)
 {
     struct mapped_range *open = NULL;
-    array_each (struct mapping, mapping, mappings) {
+    array_each (struct mapping, mapping, process->mappings) {
         bool generated = mapping->kind == MAPPING_GENERATED;
-        if (!is_settled(mapping, now_ns) || (!generated && !mapping->file) ||
+        if (!is_settled(mapping, now_ns) || (generated ? !process->jit.habit : !mapping->file) ||
             frame_kind(mapping->start) != FRAME_GENERATED) {
             open = NULL;
             continue;
@@ -189,8 +195,9 @@ void unwinder_teach(struct unwinder *unwinder, struct process *process,
         .instance = process->instance,
         .code_pages = sample->code_pages,
         .jit_map_inode = process->jit.map_inode,
+        .generated_rule = frame_habit_rule(process->jit.habit),
     };
-    fill_ranges(&table, process->mappings, sample->header.time_ns);
+    fill_ranges(&table, process, sample->header.time_ns);
     taught->incomplete =
         bpf_map_update_elem(unwinder->code_tables_fd, &process->pid, &table, BPF_ANY);
     taught->version = table.version;

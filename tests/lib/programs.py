@@ -5,6 +5,7 @@ from typing import Callable
 from harness import CHECKOUT, Process, run, wait_for, work
 
 INPUTS = CHECKOUT / "tests/workloads"
+NODE_FLAGS = ["--perf-basic-prof", "--interpreted-frames-native-stack"]
 
 
 def compiler(scratch: Path) -> None:

@@ -55,3 +55,31 @@ def assert_all_kept(kept: int, usage: Usage, hz: int) -> None:
     due = usage.cpu_seconds * hz
     blur = 2 * math.sqrt(min(usage.switches, due)) + usage.switches * 20e-6 * hz
     assert abs(kept - due) <= 0.01 * due + blur, f"kept {kept} of {due:.0f}: {usage}"
+
+
+def is_named(stack: Stack) -> bool:
+    """Marks such as [truncated] are no frames."""
+    return not any(re.match(r"\[(?!truncated\]).*\](_\[.\])?$", f) for f in stack[1:])
+
+
+def uncut(profile: Profile) -> Profile:
+    """A profd that is behind drops copies of stacks, and marks those samples."""
+    return only(profile, lambda stack: "[truncated]" not in stack)
+
+
+def share(profile: Profile, test: Callable[[Stack], object]) -> float:
+    return count(profile, test) / profile.total()
+
+
+def having(profile: Profile, text: str) -> Profile:
+    """The stacks with a frame that contains text. There must be some."""
+    found = only(profile, lambda stack: any(text in frame for frame in stack[1:]))
+    assert found, f"no {text} in {profile.most_common(5)}"
+    return found
+
+
+def assert_mostly(profile: Profile, pattern: str, least: float = 0.99) -> None:
+    """That share of the samples has the pattern in its user frames, joined by ;."""
+    others = only(profile, lambda s: not re.search(pattern, ";".join(user_frames(s))))
+    assert others.total() <= (1 - least) * profile.total(), others.most_common(5)
+    assert profile

@@ -1,5 +1,7 @@
 #include "base/errand.h"
 
+#include <unistd.h>
+
 #include "base/clock.h"
 
 /* With this many stuck, further errands are refused until one returns. */
@@ -84,6 +86,21 @@ bool errands_run(struct errands *errands, void work(void *job), void *job, GDest
         errand_free(errand);
     errands->abandoned += !done;
     return done;
+}
+
+static void close_descriptor(void *fd)
+{
+    close(GPOINTER_TO_INT(fd));
+}
+
+static void keep(void *job G_GNUC_UNUSED)
+{
+}
+
+void errands_close(struct errands *errands, int *fd)
+{
+    if (*fd >= 0)
+        errands_run(errands, close_descriptor, GINT_TO_POINTER(g_steal_fd(fd)), keep);
 }
 
 uint64_t errands_abandoned(const struct errands *errands)

@@ -19,5 +19,8 @@ void errands_free(struct errands *errands);
  */
 bool errands_run(struct errands *errands, void work(void *job), void *job, GDestroyNotify discard);
 
+/* Closes *fd unless it is -1: a FUSE or network filesystem takes part in that. */
+void errands_close(struct errands *errands, int *fd);
+
 /* How many were given up on. */
 uint64_t errands_abandoned(const struct errands *errands);

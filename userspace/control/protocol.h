@@ -14,6 +14,7 @@
  *   rate       "hz"                          nothing; the second clock runs until the client goes
  *   caller                                   "pid": the client's, as the daemon numbers it, or 0
  *   probes                                   for root: programs for functions and for tracepoints
+ *   jvm-attach "id", "duration_ns"           for root: nothing; that JVM may be asked meanwhile
  *   running    "id", "process"               "running"; "pid_namespace": the daemon's, as an inode
  *
  * Every request has "protocol". A refusal is {"error": TEXT}.

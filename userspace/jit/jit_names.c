@@ -57,6 +57,19 @@ void jit_names_free(struct jit_names *names)
     g_free(names);
 }
 
+void jit_names_set_memory(struct jit_names *names, uint64_t memory_bytes)
+{
+    names->memory_bytes = memory_bytes;
+}
+
+void jit_names_shed(struct jit_names *names)
+{
+    if (names->map)
+        perf_map_shed(names->map);
+    if (names->dump)
+        jitdump_rewind(names->dump);
+}
+
 static int64_t work_allowed(const struct jit_names *names)
 {
     return MIN(WORK_PER_CALL, MIN(names->credit, names->work_until_refresh));

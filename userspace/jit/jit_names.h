@@ -17,6 +17,9 @@ struct jit_owner {
 /* Holds at most memory_bytes, however large the files grow. */
 struct jit_names *jit_names_new(const struct jit_owner *owner, uint64_t memory_bytes);
 void jit_names_free(struct jit_names *names);
+void jit_names_set_memory(struct jit_names *names, uint64_t memory_bytes);
+/* Frees all that can be read from the files again. */
+void jit_names_shed(struct jit_names *names);
 
 /*
  * Opens /tmp/perf-PID.map under root_fd, the process's root, or notices that it was replaced or

@@ -31,18 +31,22 @@ void jitdump_free(struct jitdump *dump)
     g_free(dump);
 }
 
+void jitdump_rewind(struct jitdump *dump)
+{
+    range_table_clear(&dump->table);
+    jit_file_forget_names(&dump->file);
+    dump->file.problem = NULL;
+    *dump = (struct jitdump){.file = dump->file};
+}
+
 void jitdump_refresh(struct jitdump *dump)
 {
     struct stat status;
     if (fstat(dump->file.fd, &status) < 0)
         return;
     uint64_t size = jit_file_usable_size(status.st_size);
-    if (size < dump->file.size) {
-        range_table_clear(&dump->table);
-        jit_file_forget_names(&dump->file);
-        dump->file.problem = NULL;
-        *dump = (struct jitdump){.file = dump->file};
-    }
+    if (size < dump->file.size)
+        jitdump_rewind(dump);
     dump->file.size = size;
 }
 

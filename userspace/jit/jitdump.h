@@ -9,6 +9,8 @@ struct jitdump;
 struct jitdump *jitdump_new(int fd);
 void jitdump_free(struct jitdump *dump);
 
+/* Frees its tables, so that it is replayed from its start. */
+void jitdump_rewind(struct jitdump *dump);
 void jitdump_refresh(struct jitdump *dump);
 const char *jitdump_find(struct jitdump *dump, uint64_t address, uint64_t monotonic_ns,
                          struct jit_budget *budget);

@@ -86,6 +86,13 @@ bool jvm_check_identity(const struct jvm_target *target, GError **error)
     return library || fail(error, ENOTSUP, "process %d is not a JVM", target->pid);
 }
 
+gid_t jvm_effective_group(pid_t pid)
+{
+    g_autofree char *gids = status_field(pid, "Gid");
+    const char *effective = strchr(gids, '\t');
+    return effective ? (gid_t)g_ascii_strtoull(effective, NULL, 10) : (gid_t)-1;
+}
+
 static bool counters_forbid_attach(const struct jvm_target *target)
 {
     g_autofree char *mapped = find_mapping(target->pid, "/tmp/hsperfdata_");

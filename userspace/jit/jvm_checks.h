@@ -9,6 +9,9 @@
 /* Whether pid is still the process that target describes, and has the JVM's library loaded. */
 bool jvm_check_identity(const struct jvm_target *target, GError **error);
 
+/* As profd sees it; -1 if the process is gone. */
+gid_t jvm_effective_group(pid_t pid);
+
 /* Whether SIGQUIT would do nothing but start its listener. */
 bool jvm_check_signal(const struct jvm_target *target, GError **error);
 

@@ -155,13 +155,19 @@ struct perf_map *perf_map_new(int fd)
     return map;
 }
 
+void perf_map_shed(struct perf_map *map)
+{
+    map_index_clear(&map->index);
+    forget_undated(map);
+    forget_former(map);
+    jit_file_forget_names(&map->lines.file);
+}
+
 void perf_map_free(struct perf_map *map)
 {
     if (!map)
         return;
-    map_index_clear(&map->index);
-    forget_undated(map);
-    forget_former(map);
+    perf_map_shed(map);
     jit_file_clear(&map->lines.file);
     g_free(map);
 }

@@ -9,6 +9,8 @@ struct perf_map;
 /* Takes fd. */
 struct perf_map *perf_map_new(int fd);
 void perf_map_free(struct perf_map *map);
+/* Frees its tables. */
+void perf_map_shed(struct perf_map *map);
 
 /* Takes fd, a new file under the same name. */
 void perf_map_replace(struct perf_map *map, int fd, struct jit_budget *budget);

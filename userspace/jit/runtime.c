@@ -31,8 +31,8 @@ static const struct {
     [RUNTIME_JVM] =
         {
             .files = {"libjvm.so"},
-            .map_advice = "Java methods have no names: set jvm-attach = on, or run "
-                          "jcmd PID Compiler.perfmap (JDK 17 or later)",
+            .map_advice = "Java methods have no names: set jvm-attach = on, or run sudo profctl "
+                          "snapshot --jvm-attach --pid PID --duration 10s (JDK 17 or later)",
             .frame_pointer_advice = "stacks end in Java code: run java with "
                                     "-XX:+PreserveFramePointer",
         },

@@ -59,7 +59,8 @@ static uid_t user_of_manager(const char *unit)
     return (uid_t)g_ascii_strtoull(unit + strlen("user@"), NULL, 10);
 }
 
-void cgroup_labels_read(const char *root, const char *cgroup_path, struct cgroup_labels *labels)
+/* Returns the user whose manager the cgroup belongs to, or 0. */
+static uid_t parse_path(const char *cgroup_path, struct cgroup_labels *labels)
 {
     *labels = (struct cgroup_labels){0};
     uid_t user = 0;
@@ -84,8 +85,50 @@ void cgroup_labels_read(const char *root, const char *cgroup_path, struct cgroup
             user = user ? user : user_of_manager(name);
         }
     }
+    return user;
+}
+
+void cgroup_labels_read(const char *root, const char *cgroup_path, struct cgroup_labels *labels)
+{
+    uid_t user = parse_path(cgroup_path, labels);
     if (labels->container_id || labels->pod_uid)
         read_label_files(root, user, labels);
+}
+
+struct label_job {
+    char *cgroup_path;
+    struct cgroup_labels labels;
+};
+
+static void read_labels(void *data)
+{
+    struct label_job *job = data;
+    cgroup_labels_read("/", job->cgroup_path, &job->labels);
+}
+
+static void job_free(void *data)
+{
+    struct label_job *job = data;
+    cgroup_labels_clear(&job->labels);
+    g_free(job->cgroup_path);
+    g_free(job);
+}
+
+bool cgroup_labels_read_in_time(struct errands *errands, const char *cgroup_path,
+                                struct cgroup_labels *labels)
+{
+    parse_path(cgroup_path, labels);
+    if (!labels->container_id && !labels->pod_uid)
+        return true;
+    struct label_job *job = g_new0(struct label_job, 1);
+    job->cgroup_path = g_strdup(cgroup_path);
+    if (!errands_run(errands, read_labels, job, job_free))
+        return false;
+    struct cgroup_labels from_path = *labels;
+    *labels = job->labels;
+    job->labels = from_path;
+    job_free(job);
+    return true;
 }
 
 void cgroup_labels_clear(struct cgroup_labels *labels)

@@ -1,6 +1,5 @@
 #include "process/code_files.h"
 
-#include <elf.h>
 #include <errno.h>
 #include <string.h>
 
@@ -97,14 +96,17 @@ static struct code_file *add_file(struct code_files *files, const struct file_id
     return file;
 }
 
-/* Some JIT compilers map their code twice from shared memory, to write it and to run it. */
-static bool holds_generated_code(const struct mapping *mapping, int fd)
+/*
+ * Some JIT compilers map their code twice from shared memory, to write it and to run it. .NET maps
+ * precompiled methods from its assemblies.
+ */
+static bool holds_generated_code(const struct mapping *mapping, int fd, bool is_elf)
 {
-    char magic[SELFMAG];
+    if (g_str_has_suffix(mapping->path, ".dll"))
+        return !is_elf;
     if (fd < 0)
         return strcmp(mapping->path, "/memfd:doublemapper") == 0;
-    return g_str_has_prefix(mapping->path, "/memfd:") &&
-           (pread(fd, magic, SELFMAG, 0) != SELFMAG || memcmp(magic, ELFMAG, SELFMAG) != 0);
+    return g_str_has_prefix(mapping->path, "/memfd:") && !is_elf;
 }
 
 static struct code_file *find_vdso(struct code_files *files, const struct mapping *mapping)
@@ -125,23 +127,23 @@ static struct code_file *find_file(struct code_files *files, const struct mappin
                                    uint32_t tid, int root_fd)
 {
     g_autoptr(GError) error = NULL;
-    struct stat status;
+    struct mapped_file_facts facts = {0};
+    const struct stat *status = &facts.status;
     auto_fd int fd = -1;
     if (mapping->kind == MAPPING_VDSO)
         fail(&error, ENOTSUP, "the vDSO of a 32-bit process is not read");
     else
-        fd = mapped_file_open(files->errands, mapping, tid, root_fd, &status, &error);
-    if (holds_generated_code(mapping, fd))
-        return NULL;
-    if (mapping->offset + (mapping->end - mapping->start) > UINT64_C(1) << FRAME_OFFSET_BITS)
+        fd = mapped_file_open(files->errands, mapping, tid, root_fd, &facts, &error);
+    if (holds_generated_code(mapping, fd, facts.is_elf) ||
+        mapping->offset + (mapping->end - mapping->start) > UINT64_C(1) << FRAME_OFFSET_BITS)
         return NULL;
 
     /* A file that cannot be had is known by its interned path, where a time would be. */
     struct file_identity identity = {mapping->device, mapping->inode, -(intptr_t)mapping->path};
     if (fd >= 0)
         identity =
-            (struct file_identity){status.st_dev, status.st_ino,
-                                   status.st_ctim.tv_sec * NS_PER_S + status.st_ctim.tv_nsec};
+            (struct file_identity){status->st_dev, status->st_ino,
+                                   status->st_ctim.tv_sec * NS_PER_S + status->st_ctim.tv_nsec};
     struct code_file *file = g_hash_table_lookup(files->by_identity, &identity);
     if (file)
         return file;

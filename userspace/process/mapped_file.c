@@ -1,5 +1,6 @@
 #include "process/mapped_file.h"
 
+#include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -66,7 +67,7 @@ struct open_job {
     struct mapping mapping;
     uint32_t tid;
     int root_fd, fd;
-    struct stat status;
+    struct mapped_file_facts facts;
     GError *error;
 };
 
@@ -74,11 +75,14 @@ static void open_file(void *data)
 {
     struct open_job *job = data;
     const char *path = job->mapping.path;
-    auto_fd int place = locate(&job->mapping, job->tid, job->root_fd, &job->status);
+    auto_fd int place = locate(&job->mapping, job->tid, job->root_fd, &job->facts.status);
     if (place < 0)
         fail(&job->error, ENOENT, "%s was gone or changed before it could be read", path);
     else if ((job->fd = reopen_for_reading(place)) < 0)
         fail(&job->error, errno, "cannot open %s: %s", path, g_strerror(errno));
+    char magic[SELFMAG];
+    job->facts.is_elf =
+        pread(job->fd, magic, SELFMAG, 0) == SELFMAG && memcmp(magic, ELFMAG, SELFMAG) == 0;
 }
 
 static void job_free(void *data)
@@ -92,7 +96,7 @@ static void job_free(void *data)
 }
 
 int mapped_file_open(struct errands *errands, const struct mapping *mapping, uint32_t tid,
-                     int root_fd, struct stat *status, GError **error)
+                     int root_fd, struct mapped_file_facts *facts, GError **error)
 {
     struct open_job *job = g_new(struct open_job, 1);
     *job = (struct open_job){
@@ -104,7 +108,7 @@ int mapped_file_open(struct errands *errands, const struct mapping *mapping, uin
         return -1;
     }
     int fd = g_steal_fd(&job->fd);
-    *status = job->status;
+    *facts = job->facts;
     if (job->error)
         g_propagate_error(error, g_steal_pointer(&job->error));
     job_free(job);

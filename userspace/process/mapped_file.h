@@ -6,9 +6,14 @@
 #include "base/errand.h"
 #include "process/mapping.h"
 
+struct mapped_file_facts {
+    struct stat status;
+    bool is_elf;
+};
+
 /* root_fd is the process's root, or -1. Returns a descriptor to read from, or -1. */
 int mapped_file_open(struct errands *errands, const struct mapping *mapping, uint32_t tid,
-                     int root_fd, struct stat *status, GError **error);
+                     int root_fd, struct mapped_file_facts *facts, GError **error);
 
 /* The same for the vDSO, which is alike in every 64-bit process. */
 int mapped_file_open_vdso(GError **error);

@@ -119,3 +119,31 @@ bool mappings_add(GArray *mappings, struct mapping *mapping)
     g_array_insert_vals(mappings, first, mapping, 1);
     return hides_met_code;
 }
+
+bool mappings_mark_gone(GArray *mappings, const GArray *present, uint64_t now_ns)
+{
+    bool any = false;
+    array_each (struct mapping, mapping, mappings) {
+        unsigned index = first_ending_after(present, mapping->start);
+        if (index == present->len || at(present, index)->start >= mapping->end)
+            mapping->gone_ns = now_ns;
+        any |= mapping->gone_ns != 0;
+    }
+    return any;
+}
+
+bool mappings_drop_gone(GArray *mappings, uint64_t now_ns)
+{
+    bool any = false;
+    unsigned kept = 0;
+    array_each (struct mapping, mapping, mappings) {
+        if (mapping->gone_ns && mapping->gone_ns <= now_ns)
+            continue;
+        any |= mapping->gone_ns != 0;
+        struct mapping dropped = *at(mappings, kept);
+        *at(mappings, kept++) = *mapping;
+        *mapping = dropped;
+    }
+    g_array_set_size(mappings, kept);
+    return any;
+}

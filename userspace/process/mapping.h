@@ -18,6 +18,7 @@ struct mapping {
     uint64_t start, end, offset;
     uint64_t device, inode;
     uint64_t mapped_ns;
+    uint64_t gone_ns;       /* when it was seen to have been unmapped, or 0 */
     char *path;             /* an interned GRefString */
     struct code_file *file; /* once a stack has met it */
     uint8_t kind;           /* enum mapping_kind */
@@ -36,3 +37,8 @@ struct mapping *mappings_find(const GArray *mappings, uint64_t address);
 
 /* Takes mapping's references. Returns whether it hides other code that stacks have met. */
 bool mappings_add(GArray *mappings, struct mapping *mapping);
+
+/* Marks those that present, as read at now_ns, has nothing of. Returns whether any is marked. */
+bool mappings_mark_gone(GArray *mappings, const GArray *present, uint64_t now_ns);
+/* Removes those that had gone by now_ns. Returns whether any is still marked. */
+bool mappings_drop_gone(GArray *mappings, uint64_t now_ns);

@@ -4,6 +4,16 @@
 #include "base/clock.h"
 #include "process/procfs.h"
 
+/* The kernel reports no unmapping, so processes are checked for it in turn. */
+#define CHECK_AGAIN_NS (2 * NS_PER_S)
+#define CHECK_NS_PER_PROCESS (50 * NS_PER_MS)
+#define FIRST_HABIT_PAUSE_NS (100 * NS_PER_MS)
+
+enum {
+    CHECKS_AT_ONCE = 16,
+    FEW_MAPPINGS = 64,
+};
+
 struct processes {
     struct errands *errands;
     GHashTable *by_pid;
@@ -16,8 +26,8 @@ static void process_free(void *data)
 {
     struct process *process = data;
     g_array_unref(process->mappings);
-    if (process->jit.names)
-        jit_names_free(process->jit.names);
+    jit_reader_free(process->jit.reader);
+    g_free(process->jit.jvm.problem);
     g_free(process);
 }
 
@@ -146,9 +156,17 @@ struct process *processes_map(struct processes *processes, uint32_t pid, struct 
         g_ref_string_release(mapping->path);
         return NULL;
     }
-    if (!mappings_add(process->mappings, mapping) || !process->table.version)
+    /* A JVM that is loaded into a program has its own ways with frames. */
+    bool changes_habit = process->jit.habit && runtime_of_file(mapping->path) == RUNTIME_JVM &&
+                         process->jit.runtime != RUNTIME_JVM;
+    if (changes_habit)
+        process->jit.habit = FRAMES_UNKNOWN;
+    struct taught_table *table = &process->table;
+    if (mappings_add(process->mappings, mapping) || changes_habit)
+        table->stale_up_to_version = table->version;
+    if (table->stale_up_to_version <= table->wrong_up_to_version)
         return NULL;
-    process->table.wrong_up_to_version = process->table.version;
+    table->wrong_up_to_version = table->stale_up_to_version;
     return process;
 }
 
@@ -211,8 +229,105 @@ struct mapping *processes_find_leaf(struct processes *processes, struct process 
     return mappings_find(process->mappings, address);
 }
 
+struct habit_job {
+    enum runtime runtime;
+    pid_t tid;
+    uint64_t code_start, pc;
+    enum frame_habit habit;
+};
+
+static void read_habit(void *data)
+{
+    struct habit_job *job = data;
+    job->habit = frame_habit_read(job->runtime, job->tid, job->code_start, job->pc);
+}
+
+static enum runtime find_runtime(const struct process *process)
+{
+    enum runtime found = RUNTIME_NONE;
+    array_each (struct mapping, mapping, process->mappings) {
+        enum runtime runtime = runtime_of_file(mapping->path);
+        if (found == RUNTIME_NONE || runtime == RUNTIME_JVM)
+            found = runtime;
+    }
+    return found;
+}
+
+void processes_study_generated(struct processes *processes, struct process *process, uint32_t tid,
+                               uint64_t pc)
+{
+    struct process_jit *jit = &process->jit;
+    if (jit->habit > FRAMES_UNLINKED)
+        return;
+    /* The thread may have gone, or its code been no typical piece, so a no is not final. */
+    uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+    const struct mapping *code = mappings_find(process->mappings, pc);
+    if (!code || (jit->habit && now_ns < jit->habit_read_ns + jit->habit_pause_ns))
+        return;
+    jit->habit_read_ns = now_ns;
+    jit->habit_pause_ns = MAX(4 * jit->habit_pause_ns, FIRST_HABIT_PAUSE_NS);
+    jit->runtime = find_runtime(process);
+    process->table.incomplete = true;
+    if ((jit->habit = frame_habit_of(jit->runtime)))
+        return;
+    struct habit_job *job = g_new(struct habit_job, 1);
+    *job = (struct habit_job){jit->runtime, (pid_t)tid, code->start, pc, FRAMES_UNLINKED};
+    jit->habit = FRAMES_UNLINKED;
+    if (errands_run(processes->errands, read_habit, job, g_free)) {
+        jit->habit = job->habit;
+        g_free(job);
+    }
+}
+
+/* Returns whether it was looked at. */
+static bool check_for_unmapped(struct processes *processes, struct process *process,
+                               uint64_t now_ns)
+{
+    uint64_t pause_ns =
+        MAX(CHECK_AGAIN_NS, g_hash_table_size(processes->by_pid) * CHECK_NS_PER_PROCESS);
+    bool piles_up = process->mappings->len > 2 * MAX(process->checked_mappings, FEW_MAPPINGS);
+    if (!process->checked_ns)
+        process->checked_ns = now_ns;
+    if (!piles_up && (!process->sampled || now_ns < process->checked_ns + pause_ns))
+        return false;
+    process->checked_ns = now_ns;
+    uint64_t code_kib = procfs_read_code_kib((pid_t)process->pid);
+    if (code_kib == process->checked_code_kib &&
+        process->mappings->len == process->checked_mappings)
+        return true;
+    process->checked_code_kib = code_kib;
+    process->checked_mappings = process->mappings->len;
+    uint64_t stack_start = 0;
+    g_autoptr(GArray) present = read_mappings(processes, process->pid, &stack_start);
+    if (present && (!process->instance.stack_start || stack_start == process->instance.stack_start))
+        process->has_gone_mappings =
+            mappings_mark_gone(process->mappings, present, clock_ns(CLOCK_MONOTONIC));
+    return true;
+}
+
+static void forget_unmapped(struct processes *processes, uint64_t now_ns)
+{
+    GHashTableIter each;
+    g_hash_table_iter_init(&each, processes->by_pid);
+    unsigned checks = 0;
+    for (void *value; g_hash_table_iter_next(&each, NULL, &value);) {
+        struct process *process = value;
+        if (!process->has_gone_mappings) {
+            checks += checks < CHECKS_AT_ONCE && check_for_unmapped(processes, process, now_ns);
+            continue;
+        }
+        unsigned before = process->mappings->len;
+        process->has_gone_mappings = mappings_drop_gone(process->mappings, now_ns);
+        process->checked_mappings -=
+            MIN(before - process->mappings->len, process->checked_mappings);
+        process->table.stale_up_to_version = process->table.version;
+        process->table.incomplete = true;
+    }
+}
+
 void processes_expire(struct processes *processes, uint64_t now_ns)
 {
+    forget_unmapped(processes, now_ns);
     GHashTableIter each;
     g_hash_table_iter_init(&each, processes->ending);
     for (void *pid, *ended_ns; g_hash_table_iter_next(&each, &pid, &ended_ns);) {

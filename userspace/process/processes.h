@@ -5,23 +5,29 @@
 #pragma once
 
 #include "base/errand.h"
-#include "jit/jit_names.h"
+#include "jit/frame_habit.h"
+#include "jit/jit_readers.h"
+#include "jit/jvm_maps.h"
 #include "process/mapping.h"
 #include "records.h"
 
 struct process_jit {
-    struct jit_names *names; /* NULL until a stack meets generated code */
+    struct jit_reader *reader; /* NULL until a stack meets generated code */
+    enum runtime runtime;      /* known along with habit */
+    enum frame_habit habit;
+    uint64_t habit_read_ns, habit_pause_ns;
+    struct jvm_requests jvm;
     uint64_t refreshed_ns;
     uint64_t map_inode; /* for the code table */
     uint32_t map_known_after_version;
     uint64_t bad_records;
-    bool has_dump;
 };
 
 /* The code table that the kernel has for a process. */
 struct taught_table {
     uint32_t version;
     uint32_t wrong_up_to_version; /* these show code that other code has replaced */
+    uint32_t stale_up_to_version; /* these show code that was unmapped */
     bool incomplete;
     uint64_t code_pages;
     uint64_t taught_ns;
@@ -35,6 +41,9 @@ struct process {
     struct program_instance instance; /* stack_start also if it was read from /proc */
     uint64_t complete_since_ns;       /* no event of it was missed from then on */
     uint64_t looked_up_ns;
+    uint64_t checked_ns, checked_code_kib; /* for code that it has unmapped */
+    uint32_t checked_mappings;
+    bool has_gone_mappings;
     uint64_t remarked_ns[2]; /* on its files, and on its generated code */
     struct taught_table table;
     struct process_jit jit;
@@ -65,5 +74,12 @@ struct process *processes_for_sample(struct processes *processes,
 struct mapping *processes_find_leaf(struct processes *processes, struct process *process,
                                     uint64_t address, uint64_t now_ns);
 
-/* Forgets those that had ended by now_ns, up to which all samples must have been seen. */
+/* For a stack that has met generated code at pc: finds out how to walk it, unless that is known. */
+void processes_study_generated(struct processes *processes, struct process *process, uint32_t tid,
+                               uint64_t pc);
+
+/*
+ * Forgets the processes that had ended by now_ns, and code that was unmapped by then. All samples
+ * up to then must have been seen.
+ */
 void processes_expire(struct processes *processes, uint64_t now_ns);

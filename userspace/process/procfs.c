@@ -109,6 +109,14 @@ GArray *procfs_read_mappings(pid_t pid, uint64_t *stack_start)
     return g_steal_pointer(&mappings);
 }
 
+uint64_t procfs_read_code_kib(pid_t pid)
+{
+    g_autofree char *path = g_strdup_printf("/proc/%d/status", pid);
+    g_autofree char *text = NULL;
+    const char *line = g_file_get_contents(path, &text, NULL, NULL) ? strstr(text, "\nVmLib:") : 0;
+    return line ? strtoull(line + strlen("\nVmLib:"), NULL, 10) : 0;
+}
+
 bool procfs_has_ended(pid_t pid)
 {
     uint64_t fields[STAT_FIELDS];

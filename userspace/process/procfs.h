@@ -18,6 +18,9 @@ GArray *procfs_list_processes(void);
  */
 GArray *procfs_read_mappings(pid_t pid, uint64_t *stack_start);
 
+/* The size of its executable mappings. Unlike reading them, this cannot hang. */
+uint64_t procfs_read_code_kib(pid_t pid);
+
 /* True also for a zombie. */
 bool procfs_has_ended(pid_t pid);
 

@@ -9,6 +9,7 @@
 #include "export/schedviz.h"
 #include "export/speedscope.h"
 #include "export/stack_lists.h"
+#include "profctl/jvm_permit.h"
 #include "profctl/output_file.h"
 #include "profctl/query.h"
 
@@ -158,11 +159,13 @@ enum exit_code command_snapshot(char **argv, GError **error)
 {
     g_autofree char *output = NULL, *by = NULL, *kind = NULL, *format = NULL;
     g_autofree char *format_help = describe_formats();
+    gboolean jvm_attach = false;
     const GOptionEntry entries[] = {
         OPTION_TEXT("output", 'o', &output, "Write this file, in the format of its ending", "FILE"),
         OPTION_TEXT("by", 0, &by, "Add a root frame: thread, pid, unit, container or pod", "WHAT"),
         OPTION_TEXT("kind", 0, &kind, "Which stacks: cpu, offcpu, wall or wakeup", "KIND"),
         OPTION_TEXT("format", 0, &format, format_help, "FORMAT"),
+        OPTION_FLAG("jvm-attach", &jvm_attach, "With --pid and --duration: ask the JVM for names"),
         {0},
     };
     g_autoptr(GOptionContext) context = options_new(
@@ -177,10 +180,14 @@ enum exit_code command_snapshot(char **argv, GError **error)
     struct snapshot snapshot = {0};
     if (!query_parse(&query, context, argv, error) ||
         !choose_format(format, output, query.options.json, &snapshot.format, error) ||
+        (jvm_attach && !jvm_permit_check(&query, error)) ||
         !choose_options(&snapshot, kind, by, error) ||
         (snapshot.format->binary && !output_file_refuse_terminal(output, error)))
         return EXIT_USAGE;
-    return output_file_check(output, error) && write_snapshot(&snapshot, &query, output, error)
-               ? EXIT_DONE
-               : EXIT_FAILED;
+    if (!output_file_check(output, error) || (jvm_attach && !jvm_permit(&query, true, error)))
+        return EXIT_FAILED;
+    bool written = write_snapshot(&snapshot, &query, output, error);
+    if (jvm_attach)
+        jvm_permit(&query, false, NULL);
+    return written ? EXIT_DONE : EXIT_FAILED;
 }

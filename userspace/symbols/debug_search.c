@@ -38,18 +38,50 @@ static int open_regular(int root_fd, const char *path)
     return reopen_for_reading(place);
 }
 
-/* The host goes first, so that a container cannot rename code that the two share. */
-static void offer_all(const struct debug_search *search, const GPtrArray *paths)
+struct lookup {
+    int root_fd, fd;
+    GPtrArray *paths;
+    guint next; /* fd is that of the path before */
+};
+
+static void open_next(void *data)
 {
-    auto_fd int own_root = open("/", O_PATH | O_CLOEXEC);
-    const int roots[] = {own_root, search->root_fd};
-    for (size_t root = 0; root < G_N_ELEMENTS(roots); root++) {
-        for (guint i = 0; roots[root] >= 0 && i < paths->len; i++) {
-            auto_fd int fd = open_regular(roots[root], paths->pdata[i]);
-            if (fd >= 0 && search->offer(search->context, fd, paths->pdata[i]))
-                return;
-        }
+    struct lookup *lookup = data;
+    while (lookup->fd < 0 && lookup->next < lookup->paths->len)
+        lookup->fd = open_regular(lookup->root_fd, lookup->paths->pdata[lookup->next++]);
+}
+
+static void lookup_free(void *data)
+{
+    struct lookup *lookup = data;
+    close_fd(&lookup->root_fd);
+    close_fd(&lookup->fd);
+    g_ptr_array_unref(lookup->paths);
+    g_free(lookup);
+}
+
+/* Takes root_fd. A root that does not answer is passed over. */
+static bool offer_in_root(const struct debug_search *search, int root_fd, GPtrArray *paths)
+{
+    struct lookup *lookup = g_new(struct lookup, 1);
+    *lookup = (struct lookup){root_fd, -1, g_ptr_array_ref(paths), 0};
+    bool taken = false;
+    while (!taken && root_fd >= 0 && lookup->next < paths->len) {
+        if (!errands_run(search->errands, open_next, lookup, lookup_free))
+            return false;
+        taken = lookup->fd >= 0 &&
+                search->offer(search->context, lookup->fd, paths->pdata[lookup->next - 1]);
+        errands_close(search->errands, &lookup->fd);
     }
+    lookup_free(lookup);
+    return taken;
+}
+
+/* The host goes first, so that a container cannot rename code that the two share. */
+static void offer_all(const struct debug_search *search, GPtrArray *paths)
+{
+    if (!offer_in_root(search, open("/", O_PATH | O_CLOEXEC), paths))
+        offer_in_root(search, fcntl(search->root_fd, F_DUPFD_CLOEXEC, 0), paths);
 }
 
 static GPtrArray *paths_by_build_id(const struct elf_build_id *id)

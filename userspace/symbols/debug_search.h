@@ -1,6 +1,7 @@
 /* Where separate debug files may be. Whether one fits is for the sandboxed child to say. */
 #pragma once
 
+#include "base/errand.h"
 #include "symbols/elf_protocol.h"
 
 /* Borrows fd. Returns true to end the search. */
@@ -10,6 +11,7 @@ struct debug_search {
     int root_fd; /* searched after profd's own root, unless it is -1 */
     debug_candidate_fn *offer;
     void *context;
+    struct errands *errands;
 };
 
 /* Both offer regular files for the file at path that description belongs to. */

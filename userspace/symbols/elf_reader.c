@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/fd.h"
 #include "symbols/debug_search.h"
@@ -20,6 +21,7 @@ struct elf_reader {
     uint64_t memory_bytes;
     int time_limit_ms;
     struct elf_child *child;
+    struct errands *errands;
     uint64_t restarts;
     uint64_t last_id;
     struct elf_request request;
@@ -83,13 +85,16 @@ struct elf_reader *elf_reader_new(uint64_t memory_bytes)
     struct elf_reader *reader = g_new0(struct elf_reader, 1);
     reader->memory_bytes = memory_bytes;
     reader->time_limit_ms = TIME_LIMIT_MS;
+    reader->errands = errands_new(NS_PER_S);
     return reader;
 }
 
 void elf_reader_free(struct elf_reader *reader)
 {
-    if (reader)
-        elf_child_free(reader->child);
+    if (!reader)
+        return;
+    elf_child_free(reader->child);
+    errands_free(reader->errands);
     g_free(reader);
 }
 
@@ -145,12 +150,18 @@ static enum result ask(struct elf_file *file, enum elf_operation operation, size
     return reader->reply.status == ELF_FORGOTTEN ? FORGOTTEN : REFUSED;
 }
 
+/* Asks no server, which might not answer. */
+static int cached_status(int fd, struct stat *status)
+{
+    return fstatat(fd, "", status, AT_EMPTY_PATH | AT_STATX_DONT_SYNC);
+}
+
 static enum result send_part(struct elf_file *file, enum elf_operation operation)
 {
     struct elf_reader *reader = file->reader;
     struct part *part = &file->parts[operation];
     struct stat status;
-    if (fstat(part->fd, &status) || !S_ISREG(status.st_mode))
+    if (cached_status(part->fd, &status) || !S_ISREG(status.st_mode))
         return REFUSED;
     if (part->accepted && status.st_size != part->size)
         return CHANGED;
@@ -209,9 +220,9 @@ static enum result attempt(struct elf_file *file, step_fn *step, void *context, 
     return result;
 }
 
-static void drop_part(struct part *part)
+static void drop_part(struct elf_file *file, struct part *part)
 {
-    close_fd(&part->fd);
+    errands_close(file->reader->errands, &part->fd);
     part->accepted = false;
 }
 
@@ -222,11 +233,11 @@ static bool give_up_extras(struct elf_file *file, enum result why, bool wants_na
         set_remark(file, "no inlines or lines: its DWARF %s", causes[why].text);
     } else if (file->parts[ELF_ATTACH_DEBUG].accepted || file->parts[ELF_ATTACH_ALT].accepted) {
         set_remark(file, "its debug file is ignored: it %s", causes[why].text);
-        drop_part(&file->parts[ELF_ATTACH_DEBUG]);
+        drop_part(file, &file->parts[ELF_ATTACH_DEBUG]);
     } else {
         return false;
     }
-    drop_part(&file->parts[ELF_ATTACH_ALT]);
+    drop_part(file, &file->parts[ELF_ATTACH_ALT]);
     file->uses_dwarf = false;
     file->sent_to = 0;
     return true;
@@ -266,7 +277,7 @@ static bool offer_candidate(void *context, int fd, const char *path)
     struct elf_file *file = offer->file;
     struct stat own;
     struct stat candidate;
-    if (fstat(file->parts[ELF_OPEN].fd, &own) || fstat(fd, &candidate) ||
+    if (cached_status(file->parts[ELF_OPEN].fd, &own) || cached_status(fd, &candidate) ||
         (own.st_dev == candidate.st_dev && own.st_ino == candidate.st_ino))
         return false;
     /* Anyone can copy a build id. */
@@ -278,7 +289,7 @@ static bool offer_candidate(void *context, int fd, const char *path)
     file->parts[offer->part].fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
     enum result result = attempt(file, attach_step, offer, NULL);
     if (result != DONE) {
-        drop_part(&file->parts[offer->part]);
+        drop_part(file, &file->parts[offer->part]);
         if (result != NO_CHILD)
             set_remark(file, "%s is ignored: it %s", path,
                        result == REFUSED ? "is not from the same build" : causes[result].text);
@@ -294,7 +305,7 @@ static bool offer_candidate(void *context, int fd, const char *path)
 static void find_debug_files(struct elf_file *file, int root_fd)
 {
     struct offer offer = {file, ELF_ATTACH_DEBUG, g_strdup(file->path), file->reader->description};
-    struct debug_search search = {root_fd, offer_candidate, &offer};
+    struct debug_search search = {root_fd, offer_candidate, &offer, file->reader->errands};
     if (!offer.description.has_dwarf)
         debug_search_file(&search, offer.path, &offer.description);
     file->uses_dwarf = offer.description.has_dwarf;
@@ -349,7 +360,7 @@ void elf_file_close(struct elf_file *file)
     if (file->reader->child)
         ask(file, ELF_CLOSE, 0, -1);
     for (size_t part = 0; part < PARTS; part++)
-        drop_part(&file->parts[part]);
+        drop_part(file, &file->parts[part]);
     g_clear_error(&file->failure);
     g_free(file->remark);
     g_free(file->build_id);
