@@ -22,6 +22,9 @@ enum exit_code command_why(char **argv, GError **error);
 enum exit_code command_stacks(char **argv, GError **error);
 enum exit_code command_count(char **argv, GError **error);
 enum exit_code command_sched(char **argv, GError **error);
+enum exit_code command_list(char **argv, GError **error);
+/* Returns the status of a command that it ran. */
+enum exit_code command_record(char **argv, GError **error);
 
 /* One harmless line on stderr. */
 void say(const char *format, ...) G_GNUC_PRINTF(1, 2);

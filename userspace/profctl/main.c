@@ -20,6 +20,8 @@ static const struct command {
     {"stacks", "what each thread is doing now, and since when", command_stacks},
     {"sched", "run, wait and blocked time per thread, and the worst waits", command_sched},
     {"count", "the stacks that reach a function, tracepoint or USDT probe", command_count},
+    {"list", "the windows and incidents that there are", command_list},
+    {"record", "save a command, or a stretch of time, with every scheduler event", command_record},
 };
 
 static void print_help(FILE *out)
@@ -65,9 +67,11 @@ static enum exit_code run(const struct command *command, char **argv)
 static enum exit_code dispatch(int argc, char **argv)
 {
     const char *const *words = (const char *const *)argv;
-    if (g_strv_contains(words, "--version")) {
-        puts("profctl " PROFD_VERSION);
-        return EXIT_DONE;
+    for (int i = 1; i < argc && strcmp(argv[i], "--") != 0; i++) {
+        if (strcmp(argv[i], "--version") == 0) {
+            puts("profctl " PROFD_VERSION);
+            return EXIT_DONE;
+        }
     }
     int position = command_position(argc, argv);
     if (position >= argc || strcmp(argv[position], "help") == 0) {

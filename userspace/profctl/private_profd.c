@@ -2,9 +2,12 @@
 
 #include <errno.h>
 #include <ftw.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/pidfd.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 
 #include "base/error.h"
@@ -13,28 +16,61 @@
 #define READY "profd: sampling"
 
 enum {
-    WALK_DESCRIPTORS = 4
+    OPEN_DIRECTORIES_MAX = 4
 };
 
-/* Beside this program as built, or where it is installed. */
-static char *find_profd(void)
+static char *find_profd(GError **error)
 {
     g_autofree char *self = g_file_read_link("/proc/self/exe", NULL);
-    g_autofree char *folder = g_path_get_dirname(self ? self : ".");
-    g_autofree char *beside = g_build_filename(folder, "profd", NULL);
-    return g_file_test(beside, G_FILE_TEST_IS_EXECUTABLE)
-               ? g_steal_pointer(&beside)
-               : g_canonicalize_filename("../sbin/profd", folder);
+    g_autofree char *home = g_path_get_dirname(self ?: ".");
+    g_autofree char *beside = g_build_filename(home, "..", "sbin", NULL);
+    const char *const directories[] = {home, beside, "/usr/local/sbin", "/usr/sbin"};
+    for (size_t i = 0; i < G_N_ELEMENTS(directories); i++) {
+        g_autofree char *path = g_build_filename(directories[i], "profd", NULL);
+        if (access(path, X_OK) == 0)
+            return g_steal_pointer(&path);
+    }
+    fail(error, ENOENT, "this needs the program profd, which is neither in %s nor in sbin", home);
+    return NULL;
 }
 
-/* In a session of its own, Ctrl-C does not reach it before its files are read. */
-static void prepare_child(void *unused G_GNUC_UNUSED)
+G_GNUC_NORETURN static void become_profd(char **argv)
+{
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    g_unsetenv("NOTIFY_SOCKET");
+    execv(argv[0], argv);
+    fprintf(stderr, "cannot run %s: %s\n", argv[0], g_strerror(errno));
+    _exit(1);
+}
+
+static int remove_entry(const char *path, const struct stat *status G_GNUC_UNUSED,
+                        int type G_GNUC_UNUSED, struct FTW *place G_GNUC_UNUSED)
+{
+    remove(path);
+    return 0;
+}
+
+/* Out of reach of the terminal's signals, and of those sent to profctl's process group. */
+G_GNUC_NORETURN static void keep(int line, const char *directory, char **argv)
 {
     setsid();
-    prctl(PR_SET_PDEATHSIG, SIGTERM);
-    sigset_t none;
-    sigemptyset(&none);
-    sigprocmask(SIG_SETMASK, &none, NULL);
+    for (int fd = 0; fd <= STDERR_FILENO; fd++)
+        dup2(line, fd);
+    close_range(STDERR_FILENO + 1, UINT_MAX, 0);
+    pid_t profd = fork();
+    if (profd == 0)
+        become_profd(argv);
+    sigset_t all;
+    sigfillset(&all);
+    sigprocmask(SIG_BLOCK, &all, NULL);
+    if (profd > 0) {
+        struct pollfd ends[] = {{STDIN_FILENO, POLLIN, 0}, {pidfd_open(profd, 0), POLLIN, 0}};
+        TEMP_FAILURE_RETRY(poll(ends, G_N_ELEMENTS(ends), -1));
+        kill(profd, SIGKILL); /* its files are of no more use */
+        waitpid(profd, NULL, 0);
+    }
+    nftw(directory, remove_entry, OPEN_DIRECTORIES_MAX, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
+    _exit(0);
 }
 
 /* Its first line says that it samples, or why it cannot. */
@@ -50,45 +86,40 @@ static bool wait_until_ready(int messages_fd, GError **error)
 
 struct private_profd *private_profd_start(const char *const *flags, GError **error)
 {
-    g_autoptr(private_profd_t) profd = g_new0(struct private_profd, 1);
-    profd->folder = g_dir_make_tmp("profctl-XXXXXX", error);
-    if (!profd->folder)
+    g_autofree char *program = find_profd(error);
+    g_autofree char *folder = program ? g_dir_make_tmp("profctl-XXXXXX", error) : NULL;
+    if (!folder)
         return NULL;
-    profd->socket = g_build_filename(profd->folder, "profd.sock", NULL);
-    g_autofree char *files = g_build_filename(profd->folder, "files", NULL);
-    g_autofree char *program = find_profd();
+    g_autoptr(private_profd_t) profd = g_new0(struct private_profd, 1);
+    profd->socket = g_build_filename(folder, "profd.sock", NULL);
+    g_autofree char *files = g_build_filename(folder, "files", NULL);
     g_autoptr(GStrvBuilder) words = g_strv_builder_new();
     g_strv_builder_add_many(words, program, "--config", "/dev/null", "--dir", files, "--socket",
-                            profd->socket, NULL);
+                            profd->socket, "--trigger-wait=off", NULL);
     g_strv_builder_addv(words, (const char **)flags);
     g_auto(GStrv) argv = g_strv_builder_end(words);
-    g_auto(GStrv) environment = g_environ_unsetenv(g_get_environ(), "NOTIFY_SOCKET");
 
-    auto_fd int messages_fd = -1;
-    if (!g_spawn_async_with_pipes(
-            NULL, argv, environment, G_SPAWN_DO_NOT_REAP_CHILD | G_SPAWN_STDOUT_TO_DEV_NULL,
-            prepare_child, NULL, &profd->pid, NULL, NULL, &messages_fd, error) ||
-        !wait_until_ready(messages_fd, error))
-        return NULL;
-    return g_steal_pointer(&profd);
-}
-
-static int remove_entry(const char *path, const struct stat *status G_GNUC_UNUSED,
-                        int type G_GNUC_UNUSED, struct FTW *walk G_GNUC_UNUSED)
-{
-    return remove(path);
+    int line[2] = {-1, -1};
+    profd->keeper = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, line) == 0 ? fork() : -1;
+    if (profd->keeper == 0)
+        keep(line[1], folder, argv);
+    if (profd->keeper < 0) {
+        fail(error, errno, "cannot start a profd for this command: %s", g_strerror(errno));
+        rmdir(folder);
+    }
+    profd->line = line[0];
+    close_fd(&line[1]);
+    return profd->keeper > 0 && wait_until_ready(profd->line, error) ? g_steal_pointer(&profd)
+                                                                     : NULL;
 }
 
 void private_profd_free(struct private_profd *profd)
 {
     if (!profd)
         return;
-    /* Nobody wants its last window, and the kernel releases all that it holds. */
-    if (profd->pid > 0 && kill(profd->pid, SIGKILL) == 0)
-        TEMP_FAILURE_RETRY(waitpid(profd->pid, NULL, 0));
-    if (profd->folder)
-        nftw(profd->folder, remove_entry, WALK_DESCRIPTORS, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
-    g_free(profd->folder);
+    close_fd(&profd->line);
+    if (profd->keeper > 0)
+        TEMP_FAILURE_RETRY(waitpid(profd->keeper, NULL, 0));
     g_free(profd->socket);
     g_free(profd);
 }

@@ -4,8 +4,9 @@
 #include <glib.h>
 
 typedef struct private_profd {
-    GPid pid;
-    char *folder; /* temporary */
+    /* A child that runs it, and ends it and removes its files when line closes, even by a kill. */
+    GPid keeper;
+    int line;
     char *socket;
 } private_profd_t;
 

@@ -30,6 +30,7 @@ bool query_parse(struct query *query, GOptionContext *context, char **argv, GErr
 
 /* For commands with further options of these kinds. */
 bool parse_ids(const char *option, char **lists, GArray **ids, GError **error);
+bool check_from(char **from, const struct common_options *options, GError **error);
 bool parse_hz(const char *text, uint32_t *hz, GError **error); /* text may be NULL */
 /* prefix is what the options start with. An end that is not given stays as it is. */
 bool parse_range(const char *prefix, const char *since, const char *until, const char *at,

@@ -143,6 +143,12 @@ static bool parse_wait(struct query *query, const char *duration, GError **error
     return true;
 }
 
+bool check_from(char **from, const struct common_options *options, GError **error)
+{
+    return !from || !options->socket_given ||
+           fail(error, EINVAL, "--from reads files in place of --socket; give only one");
+}
+
 bool parse_hz(const char *text, uint32_t *hz, GError **error)
 {
     guint64 rate = 0;
@@ -185,8 +191,8 @@ bool query_parse(struct query *query, GOptionContext *context, char **argv, GErr
         return false;
     who->children = children;
 
-    if (query->from && query->options.socket_given)
-        return fail(error, EINVAL, "--from reads files in place of --socket; give only one");
+    if (!check_from(query->from, &query->options, error))
+        return false;
     if ((since || until) + !!at + !!duration > 1)
         return fail(error, EINVAL, "give only one of --since and --until, --at, or --duration");
     if (hz && !duration)
