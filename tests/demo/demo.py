@@ -68,7 +68,7 @@ def main() -> None:
             show_stacks(profd, name)
         show_report(profd, "top", "--limit", "10")
         show_report(profd, "sched", "--limit", "6")
-        profd.ctl("snapshot", "-o", scratch / "report.html")
+        profd.ctl("snapshot", "--since", "1h", "-o", scratch / "report.html")
     keep_files(profd, scratch / "report.html")
 
 

@@ -9,6 +9,8 @@
 #define FALSE_ALARM 0.01
 /* Runs of one program differ at least so much in a function's odds, however long they are. */
 #define LEAST_DRIFT 0.02
+/* And so much in its share, since interrupts and scheduling come and go with the host's load. */
+#define LEAST_JITTER 0.001
 /* Tests that come this close to the best explain the data equally well. */
 #define NEAR_TIE 0.85
 /* What nearly everything runs under changes its share only by changing its name. */
@@ -201,10 +203,12 @@ static double z_of(const struct study *study, const struct test *test)
         scatter += measured;
         uncertainty += measured * measured / MAX(study->batches[side] - 1, 1);
     }
-    double drift = study->drift * pooled * (1 - pooled);
+    double binomial = MAX(pooled * (1 - pooled), 1e-12);
+    double drift = study->drift * binomial;
     uncertainty += drift * drift / MAX(study->drift_freedom, 1);
-    double variance =
-        MAX(scatter, sampling) + MAX(drift, LEAST_DRIFT * LEAST_DRIFT * pooled * (1 - pooled));
+    double least =
+        MAX(LEAST_DRIFT * LEAST_DRIFT * binomial, LEAST_JITTER * LEAST_JITTER / binomial);
+    double variance = MAX(scatter, sampling) + MAX(drift, least);
     double t_squared = MAX(deviance, 0) * sampling / variance;
     /* The scatter is itself an estimate: Welch's degrees of freedom, and from t to normal. */
     double freedom = variance * variance / MAX(uncertainty, 1e-6 * variance * variance);

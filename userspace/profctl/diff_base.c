@@ -58,7 +58,7 @@ struct query diff_base_query(const struct diff_base *base, const struct query *c
 {
     struct query query = *current;
     query.range = range_of(base, current);
-    query.duration_ns = 0;
+    query.duration_ns = query.hz = 0;
     query.from = base->from ?: current->from;
     if (base->pid_words)
         query.selection.pids = base->pids;

@@ -147,7 +147,8 @@ class Heat extends Panel {
    * @param {number} most */
   ringBurst(most) {
     const used = this.cells.filter(Boolean);
-    if (!used.length || most < 3 * used.reduce((sum, value) => sum + value) / used.length) return;
+    const rivals = used.filter((value) => value > 0.7 * most).length;
+    if (!used.length || rivals > 5 || most < 3 * used.reduce((sum, value) => sum + value) / used.length) return;
     const cell = this.cells.indexOf(most);
     const x = (Math.floor(cell / HEAT_ROWS) + 0.5) * this.columnWidth;
     this.pen.strokeStyle = themed("ink");

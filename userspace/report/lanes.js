@@ -34,7 +34,8 @@ class Lanes extends Panel {
     /** @type {number[][]} A pixel, and the lanes of the waker and the woken. */
     this.links = [];
     this.cursor = {x: 0, lane: 0};
-    byId("lanes-legend").append(...STATES.map((name) => legendEntry(name, name)), legendEntry("ink", "woken"));
+    byId("lanes-legend").append(
+      ...STATES.map((name) => legendEntry(name, name)), legendEntry("ink", "woken"), legendEntry("busy", "CPU busy"));
     this.listen();
   }
 
@@ -127,8 +128,8 @@ class Lanes extends Panel {
     eachSpan(data.cpus, period, (since, until, amount, row, task) => {
       const {time, marks, who} = cpus[row - 1];
       spread(time[0], pixel(since), pixel(until), amount);
-      for (let x = Math.floor(pixel(since)); task && x < pixel(until); x++) {
-        const part = Math.min(x + 1, pixel(until)) - Math.max(x, pixel(since));
+      for (let x = Math.floor(pixel(since)); x < pixel(until); x++) {
+        const part = (Math.min(x + 1, pixel(until)) - Math.max(x, pixel(since))) * amount / (until - since);
         if (part > marks[x]) [marks[x], who[x]] = [part, task];
       }
     });
@@ -202,7 +203,7 @@ class Lanes extends Panel {
   /** @param {Lane} lane @param {number} top */
   drawLane(lane, top) {
     const {pen, step, pixels} = this;
-    const [ink, ...colours] = ["ink", ...STATES].map(themed);
+    const [ink, ...colours] = ["ink", ...(lane.task ? STATES : ["busy"])].map(themed);
     const height = LANE_HEIGHT - 3;
     pen.fillStyle = themed("page");
     pen.fillRect(LANE_LABEL, top, pixels, height);

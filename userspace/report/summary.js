@@ -14,7 +14,7 @@ function showWhy(why) {
     ["faint", "unknown", why.unknown_ns],
   ];
   const whole = parts.reduce((sum, part) => sum + part[2], 0);
-  byId("why-summary").textContent = why.summary;
+  byId("why-summary").textContent = why.summary.replace(/^the /, "The ");
   for (const [colour, name, ns] of parts.filter((part) => part[2])) {
     const piece = byId("why-bar").appendChild(element("span"));
     piece.style.background = `var(--${colour})`;
