@@ -33,7 +33,7 @@ endif
 LINK = $(CC) $(CFLAGS) -pie -Wl,-z,relro,-z,now,-z,noexecstack $(LDFLAGS) -o $@ $^ $(LDLIBS)
 
 objects = $(patsubst %.c,$(BUILD)/%.o,$(1))
-MAINS := daemon/main.c userspace/profctl/main.c
+MAINS := daemon/main.c userspace/profctl/main.c userspace/push/main.c
 LIBRARY_OBJECTS := $(call objects,$(filter-out $(MAINS),$(wildcard daemon/*.c daemon/*/*.c userspace/*/*.c)))
 SKELETONS := $(patsubst %.bpf.c,$(BUILD)/%.skel.h,$(wildcard bpf/*.bpf.c))
 PROTO_SOURCES := $(patsubst userspace/%.proto,$(BUILD)/proto/%.pb-c.c,$(wildcard userspace/*/*.proto))
@@ -45,7 +45,7 @@ GENERATED := $(SKELETONS) $(PROTO_SOURCES)
 .DELETE_ON_ERROR:
 MAKEFLAGS += --no-builtin-rules --no-print-directory
 
-all: $(BUILD)/profd $(BUILD)/profctl
+all: $(BUILD)/profd $(BUILD)/profctl $(BUILD)/profctl-push
 
 $(BUILD)/profd: $(BUILD)/daemon/main.o $(BUILD)/libprofd.a
 	@echo "LD $@"
@@ -54,6 +54,11 @@ $(BUILD)/profd: $(BUILD)/daemon/main.o $(BUILD)/libprofd.a
 $(BUILD)/profctl: $(BUILD)/userspace/profctl/main.o $(BUILD)/libprofd.a
 	@echo "LD $@"
 	@$(LINK)
+
+# Only this program links libcurl.
+$(BUILD)/profctl-push: $(BUILD)/userspace/push/main.o $(BUILD)/libprofd.a
+	@echo "LD $@"
+	@$(LINK) -lcurl
 
 $(BUILD)/libprofd.a: $(LIBRARY_OBJECTS)
 	@rm -f $@ && $(AR) qcs $@ $^

@@ -2,124 +2,23 @@
 
 #include <dirent.h>
 #include <errno.h>
-#include <ini.h>
-#include <limits.h>
-#include <stdio.h>
-#include <string.h>
 
 #include "base/error.h"
+#include "base/settings_file.h"
 #include "config/keys.h"
 
-enum {
-    FILE_BYTES_MAX = 1 << 20,
-    LINE_BYTES_MAX = 2 * PATH_MAX
-};
-
-/* Debian's inih takes its limit, 200 bytes unless told, at run time. Other builds lack this. */
-#pragma weak ini_max_line
-extern int ini_max_line; /* NOLINT(readability-redundant-declaration) */
-
-struct parser {
-    struct config *config;
-    const char *rest;
-    int line;
-    GError *error; /* stops the parser, so it belongs to the last line read */
-};
-
-/* inih counts lines but does not tell its handler, and would join an indented one to the last. */
-static char *next_line(char *line, int size, void *context)
+static bool take_setting(void *config, const char *name, const char *value, GError **error)
 {
-    struct parser *parser = context;
-    if (!*parser->rest || parser->error)
-        return NULL;
-    const char *start = parser->rest + strspn(parser->rest, " \t");
-    size_t length = strcspn(start, "\r\n");
-    parser->rest = start + length;
-    parser->rest += *parser->rest == '\r';
-    parser->rest += *parser->rest == '\n';
-    parser->line++;
-    if (*start == '#' || *start == ';')
-        length = 0;
-    if (length >= (size_t)size) {
-        fail(&parser->error, EINVAL, "the line is longer than %d bytes", size - 1);
-        return NULL;
-    }
-    memcpy(line, start, length);
-    line[length] = '\0';
-    return line;
-}
-
-/* The value without its quotes or a # comment after it. Backslashes stay: cgroup names have them.
- */
-static char *bare_value(const char *text, GError **error)
-{
-    if (*text != '"' && *text != '\'') {
-        size_t length = 0;
-        while (text[length] &&
-               (text[length] != '#' || (length && !g_ascii_isspace(text[length - 1]))))
-            length++;
-        return g_strchomp(g_strndup(text, length));
-    }
-    const char *end = strchr(text + 1, *text);
-    const char *after = end ? end + 1 + strspn(end + 1, " \t") : NULL;
-    if (!after || (*after && *after != '#')) {
-        fail(error, EINVAL, "the quotes must enclose the whole value, and no ' ;'");
-        return NULL;
-    }
-    return g_strndup(text + 1, end - text - 1);
-}
-
-static int take_setting(void *context, const char *section, const char *name, const char *text)
-{
-    struct parser *parser = context;
-    if (*section && g_ascii_strcasecmp(section, "profd") != 0) {
-        g_autofree char *shown = g_strescape(section, NULL);
-        return fail(&parser->error, EINVAL, "unknown section [%s]; use [profd], or none", shown);
-    }
     const struct key *key = key_find(name);
     if (!key) {
         g_autofree char *shown = g_strescape(name, NULL);
         g_autofree char *names = key_names("");
-        return fail(&parser->error, EINVAL, "unknown key '%.100s'; the keys are %s", shown, names);
+        return fail(error, EINVAL, "unknown key '%.100s'; the keys are %s", shown, names);
     }
-    g_autofree char *value = bare_value(text, &parser->error);
-    if (value && key_set(key, parser->config, value, &parser->error))
+    if (key_set(key, config, value, error))
         return true;
-    g_prefix_error(&parser->error, "%s: ", key->name);
+    g_prefix_error(error, "%s: ", key->name);
     return false;
-}
-
-static bool read_file(struct config *config, const char *path, bool must_exist, GError **error)
-{
-    FILE *file = fopen(path, "re");
-    if (!file && errno == ENOENT && !must_exist)
-        return true;
-    g_autofree char *text = g_malloc0(FILE_BYTES_MAX + 2);
-    size_t length = file ? fread(text, 1, FILE_BYTES_MAX + 1, file) : 0;
-    int cause = !file || ferror(file) ? errno : 0;
-    g_clear_pointer(&file, fclose);
-    if (cause)
-        return fail(error, cause,
-                    "cannot read the configuration file %s: %s; check its path and mode", path,
-                    g_strerror(cause));
-    if (length > FILE_BYTES_MAX)
-        return fail(error, EFBIG, "%s: a configuration file may have at most 1 MiB", path);
-    if (strlen(text) != length)
-        return fail(error, EINVAL, "%s: has NUL bytes, as UTF-16 does; save it as UTF-8", path);
-
-    if (&ini_max_line)
-        ini_max_line = LINE_BYTES_MAX;
-    struct parser parser = {.config = config, .rest = text};
-    if (g_str_has_prefix(text, "\xef\xbb\xbf"))
-        parser.rest += 3;
-    int wrong_line = ini_parse_stream(next_line, &parser, take_setting, &parser);
-    g_autoptr(GError) last = parser.error;
-    if (last && (!wrong_line || wrong_line == parser.line))
-        return fail(error, last->code, "%s:%d: %s", path, parser.line, last->message);
-    if (wrong_line)
-        return fail(error, EINVAL, "%s:%d: expected 'key = value', or a comment that starts with #",
-                    path, wrong_line);
-    return true;
 }
 
 static int is_drop_in(const struct dirent *entry)
@@ -129,7 +28,7 @@ static int is_drop_in(const struct dirent *entry)
 
 bool config_read_files(struct config *config, const char *path, bool must_exist, GError **error)
 {
-    if (!read_file(config, path, must_exist, error))
+    if (!settings_file_read(path, must_exist, take_setting, config, error))
         return false;
     g_autofree char *parent = g_path_get_dirname(path);
     g_autofree char *dir = g_build_filename(parent, "conf.d", NULL);
@@ -141,7 +40,7 @@ bool config_read_files(struct config *config, const char *path, bool must_exist,
     for (int i = 0; i < count; i++) {
         g_autofree struct dirent *entry = entries[i];
         g_autofree char *drop_in = g_build_filename(dir, entry->d_name, NULL);
-        ok = ok && read_file(config, drop_in, true, error);
+        ok = ok && settings_file_read(drop_in, true, take_setting, config, error);
     }
     return ok;
 }

@@ -35,7 +35,7 @@ def journal():
 def installed(tmp_path_factory):
     # Only the programs: over 9p, make is slow to read what each object depends on.
     built = tmp_path_factory.mktemp("build")
-    run("cp", PROFD, PROFCTL, built)
+    run("cp", PROFD, PROFCTL, f"{PROFCTL}-push", built)
     make = ["make", "-C", CHECKOUT, f"BUILD={built}", "--assume-old=all"]
     run(*make, "install")
     yield

@@ -11,7 +11,12 @@ def make(target, stage):
 def test_uninstall_takes_back_what_install_put(tmp_path):
     assert make("install", tmp_path) >= {
         "etc/profd/profd.conf",
+        "etc/profd/push.conf",
         "usr/bin/profctl",
+        "usr/bin/profctl-push",
+        "usr/lib/systemd/system/profd-push.service",
+        "usr/lib/systemd/system/profd-push.timer",
+        "usr/share/doc/profd/alerts.yml",
         "usr/lib/sysusers.d/profd.conf",
         "usr/sbin/profd",
         "usr/share/man/man8/profd.8",

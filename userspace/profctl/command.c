@@ -18,6 +18,29 @@ void say(const char *format, ...)
     fprintf(stderr, "profctl: %s\n", line);
 }
 
+enum exit_code run_command(const char *command, enum exit_code run(char **argv, GError **error),
+                           char **argv)
+{
+    g_autofree char *name = g_strconcat("profctl ", command, NULL);
+    g_set_prgname(name);
+    g_autoptr(GError) error = NULL;
+    enum exit_code code = run(argv, &error);
+    if (error && code == EXIT_USAGE)
+        say("%s (see '%s --help')", error->message, name);
+    else if (error)
+        say("%s", error->message);
+    return code;
+}
+
+enum exit_code finish_output(enum exit_code code)
+{
+    if (fflush(stdout) != 0 || ferror(stdout)) {
+        say("cannot write the output: %s", g_strerror(errno));
+        return EXIT_FAILED;
+    }
+    return code;
+}
+
 void common_options_clear(struct common_options *options)
 {
     g_clear_pointer(&options->socket, g_free);

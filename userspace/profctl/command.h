@@ -25,6 +25,13 @@ enum exit_code command_sched(char **argv, GError **error);
 enum exit_code command_list(char **argv, GError **error);
 /* Returns the status of a command that it ran. */
 enum exit_code command_record(char **argv, GError **error);
+enum exit_code command_push(char **argv, GError **error);
+
+/* Says the command's error, if it has one. */
+enum exit_code run_command(const char *command, enum exit_code run(char **argv, GError **error),
+                           char **argv);
+/* Turns code into a failure if standard output could not be written. */
+enum exit_code finish_output(enum exit_code code);
 
 /* One harmless line on stderr. */
 void say(const char *format, ...) G_GNUC_PRINTF(1, 2);

@@ -1,4 +1,3 @@
-#include <errno.h>
 #include <locale.h>
 #include <stdio.h>
 #include <string.h>
@@ -22,6 +21,7 @@ static const struct command {
     {"count", "the stacks that reach a function, tracepoint or USDT probe", command_count},
     {"list", "the windows and incidents that there are", command_list},
     {"record", "save a command, or a stretch of time, with every scheduler event", command_record},
+    {"push", "sends the finished windows to a Pyroscope server", command_push},
 };
 
 static void print_help(FILE *out)
@@ -51,19 +51,6 @@ static int command_position(int argc, char **argv)
     return position;
 }
 
-static enum exit_code run(const struct command *command, char **argv)
-{
-    g_autofree char *name = g_strconcat("profctl ", command->name, NULL);
-    g_set_prgname(name);
-    g_autoptr(GError) error = NULL;
-    enum exit_code code = command->run(argv, &error);
-    if (error && code == EXIT_USAGE)
-        say("%s (see '%s --help')", error->message, name);
-    else if (error)
-        say("%s", error->message);
-    return code;
-}
-
 static enum exit_code dispatch(int argc, char **argv)
 {
     const char *const *words = (const char *const *)argv;
@@ -85,7 +72,7 @@ static enum exit_code dispatch(int argc, char **argv)
     for (size_t i = 0; i < G_N_ELEMENTS(commands); i++) {
         if (strcmp(argv[position], commands[i].name) == 0) {
             memmove(&argv[position], &argv[position + 1], (argc - position) * sizeof(*argv));
-            return run(&commands[i], argv);
+            return run_command(commands[i].name, commands[i].run, argv);
         }
         g_string_append_printf(names, "%s%s", i ? ", " : "", commands[i].name);
     }
@@ -98,10 +85,5 @@ int main(int argc, char **argv)
 {
     elf_reader_serve_if_child(argc, argv);
     setlocale(LC_CTYPE, "C.UTF-8"); /* GLib's help is in UTF-8, like all other output */
-    enum exit_code code = dispatch(argc, argv);
-    if (fflush(stdout) != 0 || ferror(stdout)) {
-        say("cannot write the output: %s", g_strerror(errno));
-        return EXIT_FAILED;
-    }
-    return (int)code;
+    return (int)finish_output(dispatch(argc, argv));
 }
