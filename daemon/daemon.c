@@ -139,7 +139,9 @@ static bool start(struct daemon *daemon, GError **error)
 
 static void stop(struct daemon *daemon)
 {
-    capture_stop(daemon->capture);
+    capture_stop(g_steal_pointer(&daemon->capture));
+    resolver_finish(daemon->resolver);
+    metrics_file_finish(daemon->metrics);
     if (daemon->server)
         control_server_free(daemon->server);
     sd_event_unref(daemon->loop);

@@ -157,7 +157,7 @@ json_object *daemon_status(const struct daemon *daemon)
     json_set(status, "uptime_seconds", seconds(clock_ns(CLOCK_MONOTONIC) - daemon->started_ns));
     json_set_uint(status, "hz", daemon->config->hz);
     json_set_uint(status, "extra_hz", extra_clock_rate(daemon->extra_clock));
-    json_set_uint(status, "cpus", capture_cpus(daemon->capture));
+    json_set_uint(status, "cpus", daemon->capture ? capture_cpus(daemon->capture) : 0);
     json_set_text(status, "scope", scope);
     json_set_text(status, "dir", daemon->config->dir);
     json_set_uint(status, "memory_bytes", cost.resident_bytes);

@@ -165,8 +165,8 @@ static GPtrArray *rank_accounts(struct ledger *ledger, uint64_t now_ns)
     return ranked;
 }
 
-/* Returns the accounts that have a series. A new one keeps its amounts back for one write. */
-static GPtrArray *settle(struct ledger *ledger, uint64_t now_ns, bool *has_waits)
+/* Returns the accounts that have a series. A new one keeps its amounts back for the next write. */
+static GPtrArray *settle(struct ledger *ledger, uint64_t now_ns, bool is_last, bool *has_waits)
 {
     g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&ledger->lock);
     *has_waits = ledger->has_waits;
@@ -176,7 +176,7 @@ static GPtrArray *settle(struct ledger *ledger, uint64_t now_ns, bool *has_waits
         if (i >= LEDGER_SERIES_MAX) {
             move_amounts(&ledger->rest.fresh, &account->fresh);
             account->shown = (struct amounts){0};
-        } else if (account->listed) {
+        } else if (account->listed || is_last) {
             move_amounts(&account->shown, &account->fresh);
         }
         account->listed = i < LEDGER_SERIES_MAX;
@@ -206,10 +206,10 @@ static void put_histogram(GString *text, const struct account *account)
     exposition_count(text, WAITS "_count", account->labels, count);
 }
 
-void ledger_write(struct ledger *ledger, uint64_t now_ns, GString *text)
+void ledger_write(struct ledger *ledger, uint64_t now_ns, bool is_last, GString *text)
 {
     bool has_waits;
-    g_autoptr(GPtrArray) listed = settle(ledger, now_ns, &has_waits);
+    g_autoptr(GPtrArray) listed = settle(ledger, now_ns, is_last, &has_waits);
     const struct account *const *accounts = (void *)listed->pdata;
     exposition_family(text, CPU, "counter", "Time that threads spent on a CPU.");
     for (unsigned i = 0; i < listed->len; i++)

@@ -27,4 +27,4 @@ void ledger_add_digest(struct ledger *ledger, const struct sched_digest *digest,
 void ledger_add_cpu(struct ledger *ledger, const char *labels, uint64_t ns);
 
 /* Decides who has a series now, and appends them all. Only one thread may call it. */
-void ledger_write(struct ledger *ledger, uint64_t now_ns, GString *text);
+void ledger_write(struct ledger *ledger, uint64_t now_ns, bool is_last, GString *text);

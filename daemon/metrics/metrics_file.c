@@ -20,6 +20,8 @@ struct metrics_file {
     json_object *(*status)(void *context);
     void *context;
     GThreadPool *writer;
+    uint64_t period_ns; /* short at first, so that a fresh profd soon shows figures */
+    bool finishing;
 
     GMutex lock; /* of the rest */
     GCond done;
@@ -60,7 +62,7 @@ static void write_file(void *status, void *context)
     g_autoptr(GString) text = g_string_new(NULL);
     status_metrics_write(status, text);
     json_object_put(status);
-    ledger_write(file->ledger, clock_ns(CLOCK_MONOTONIC), text);
+    ledger_write(file->ledger, clock_ns(CLOCK_MONOTONIC), file->finishing, text);
     const char *cause = replace(file, text);
 
     g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&file->lock);
@@ -132,12 +134,18 @@ static bool begin_writing(struct metrics_file *file)
     return true;
 }
 
+static void ask_for_write(struct metrics_file *file)
+{
+    if (begin_writing(file))
+        g_thread_pool_push(file->writer, file->status(file->context), NULL);
+}
+
 static int on_timer(sd_event_source *timer, G_GNUC_UNUSED uint64_t time_us, void *context)
 {
     struct metrics_file *file = context;
-    if (begin_writing(file))
-        g_thread_pool_push(file->writer, file->status(file->context), NULL);
-    sd_event_source_set_time_relative(timer, MIN(file->config->window_ns, PERIOD_NS) / NS_PER_US);
+    ask_for_write(file);
+    file->period_ns = CLAMP(2 * file->period_ns, NS_PER_S, MIN(file->config->window_ns, PERIOD_NS));
+    sd_event_source_set_time_relative(timer, file->period_ns / NS_PER_US);
     return sd_event_source_set_enabled(timer, SD_EVENT_ONESHOT);
 }
 
@@ -153,6 +161,14 @@ bool metrics_file_start(struct metrics_file *file, sd_event *loop,
     int result = sd_event_add_time(loop, &file->timer, CLOCK_MONOTONIC, 0, 0, on_timer, file);
     return result >= 0 ||
            fail(error, -result, "cannot set the metrics' timer: %s", g_strerror(-result));
+}
+
+void metrics_file_finish(struct metrics_file *file)
+{
+    if (!file || !file->timer || !finish_writing(file))
+        return;
+    file->finishing = true;
+    ask_for_write(file);
 }
 
 char *metrics_file_problem(struct metrics_file *file)

@@ -18,6 +18,8 @@ struct ledger *metrics_file_ledger(struct metrics_file *file);
 /* Writes it as soon as the loop runs, and then regularly, with what status() answers there. */
 bool metrics_file_start(struct metrics_file *file, sd_event *loop,
                         json_object *status(void *context), void *context, GError **error);
+/* Writes it a last time, if it was started. */
+void metrics_file_finish(struct metrics_file *file);
 
 /* Why the file is not up to date, or NULL. The caller frees it. */
 char *metrics_file_problem(struct metrics_file *file);

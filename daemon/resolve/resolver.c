@@ -190,12 +190,16 @@ void resolver_start(struct resolver *resolver, uint64_t start_ns)
     resolver->thread = g_thread_new("profd-resolve", run, resolver);
 }
 
+void resolver_finish(struct resolver *resolver)
+{
+    if (resolver && resolver->thread)
+        g_thread_join(g_steal_pointer(&resolver->thread));
+}
+
 void resolver_free(struct resolver *resolver)
 {
     if (!resolver)
         return;
-    if (resolver->thread)
-        g_thread_join(resolver->thread);
     struct pipeline *pipeline = &resolver->pipeline;
     steal_meter_clear(&resolver->steal);
     watch_free(pipeline->watch);

@@ -17,6 +17,7 @@ struct resolver *resolver_new(const struct programs *programs, struct ledger *le
                               struct store *store, struct flight *flight,
                               uint32_t stack_map_entries, GError **error);
 /* If it was started, waits for it to reach a batch that says stop. */
+void resolver_finish(struct resolver *resolver);
 void resolver_free(struct resolver *resolver);
 
 /* The first window starts at start_ns, and events of processes must be flowing by now. */

@@ -5,6 +5,7 @@ import re
 import signal
 from pathlib import Path
 
+import metrics
 import pytest
 from harness import (
     CHECKOUT,
@@ -16,6 +17,7 @@ from harness import (
     run,
     wait_for,
 )
+from pyroscope import Pyroscope
 from stacks import count, whole_share
 
 pytestmark = pytest.mark.guest
@@ -90,6 +92,49 @@ def test_reload_applies_a_drop_in_and_refuses_a_wrong_one(service):
     [meta, *_] = service.files(".meta.json")
     assert meta.stat().st_gid == grp.getgrnam("profd").gr_gid
     run(*AS_NOBODY, "--groups=profd", "cat", meta)
+
+
+def test_metrics_reach_the_collectors_directory(service, spawn):
+    file = Path("/var/lib/node_exporter/textfile_collector/profd.prom")
+    run("install", "-d", "-o", "nobody", file.parent)
+    drop_in = Path("/etc/profd/conf.d/test.conf")
+    drop_in.write_text(f"metrics-file = {file}\n")
+    run("systemctl", "restart", "profd")
+    drop_in.unlink()
+
+    cgroups = Path("/sys/fs/cgroup")
+    (cgroups / "cgroup.subtree_control").write_text("+cpu")
+    held = cgroups / 'a"b\\x2d\udcff.service'
+    held.mkdir()
+    (held / "cpu.max").write_text("20000 100000")
+    spin = [WORKLOADS / "shapes", "spin", 300]
+    usage = spawn(*spin, preexec_fn=lambda: (held / "cgroup.procs").write_text("0"))
+    pid = usage.finish().pid
+    run("systemctl", "stop", "profd")
+
+    unit = 'a"b\\x2d\ufffd.service'
+    threads = service.report("sched", "--from", service.dir, "--pid", pid)["threads"]
+    found = metrics.parse(file.read_text())
+    run_ns, throttled_ns = threads[0]["run_ns"], threads[0]["throttled_ns"]
+    # The process ran a little before it joined the cgroup.
+    assert run_ns / 2 < metrics.total_ns(found, metrics.CPU, unit=unit) <= run_ns
+    assert metrics.total_ns(found, metrics.THROTTLED, unit=unit) == throttled_ns > 0
+
+
+def test_the_push_unit_sends_the_windows(service):
+    assert run("systemctl", "is-enabled", "profd-push.timer", check=False).returncode
+    token = Path("/etc/profd/token")
+    token.write_text("s3cret")
+    run("chown", "root:profd-push", token)
+    token.chmod(0o640)
+    with Pyroscope() as server:
+        settings = f"url = {server.url}\ncredentials-file = {token}\n"
+        Path("/etc/profd/push.conf").write_text(settings)
+        result = run("systemctl", "start", "profd-push", check=False)
+        assert result.returncode == 0, run("journalctl", "-u", "profd-push").stdout
+        assert server.samples_kept() > 0
+        assert server.requests[0].headers["Authorization"] == "Bearer s3cret"
+    run("systemctl", "start", "profd-push.timer")
 
 
 def test_the_watchdog_is_fed_and_replaces_a_hung_daemon(service):

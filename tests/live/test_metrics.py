@@ -39,7 +39,8 @@ def scrape(spawn, tmp_path):
 def play(lines):
     """The files that the ledger writes; see play_ledger.c."""
     script = "".join(" ".join(map(str, line)) + "\n" for line in lines)
-    return run(FIXTURES / "play_ledger", input=script).stdout.split("\n\n")[:-1]
+    output = run(FIXTURES / "play_ledger", input=script).stdout
+    return [text + "\n" for text in output.split("\n\n")[:-1]]
 
 
 def test_a_scrape_has_the_totals_of_the_recording(start_profd, scrape, tmp_path):
