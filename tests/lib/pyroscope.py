@@ -62,6 +62,7 @@ class Pyroscope(ThreadingHTTPServer):
 
     max_samples, max_bytes, burst_bytes = 16000, 4 << 20, 2 << 20
     max_age, max_lead = 3600, 600
+    seconds_slow = 0
 
     def __init__(self, certificate: Path | None = None) -> None:
         super().__init__(("127.0.0.1", 0), Handler)
@@ -85,7 +86,7 @@ class Pyroscope(ThreadingHTTPServer):
             return 400, "name: invalid", {}
         if request.size > self.burst_bytes:
             return unprocessable("resource_exhausted: push rate limit exceeded")
-        age = time.time() - request.time_ms / 1000
+        age = time.time() - self.seconds_slow - request.time_ms / 1000
         faults = {
             "is outside of ingestion window": not -self.max_lead < age < self.max_age,
             "exceeds the size limit": request.size > self.max_bytes,
@@ -125,6 +126,9 @@ class Handler(BaseHTTPRequestHandler):
             self.send_header(*header)
         self.end_headers()
         self.wfile.write(text.encode())
+
+    def date_time_string(self, timestamp: float | None = None) -> str:
+        return super().date_time_string(time.time() - self.server.seconds_slow)
 
     def log_message(self, *arguments: Any) -> None:
         pass

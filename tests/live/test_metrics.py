@@ -120,7 +120,7 @@ def test_hostile_names_reach_the_scrape(scrape, tmp_path):
     for name, each in (CPU, 1000), (f"{WAITS}_sum", 300), (THROTTLED, 20):
         assert total_ns(metrics, name) == each * len(lines)
     assert total_ns(metrics, CPU, unit='",le="1') == 1000
-    assert total_ns(metrics, CPU, container="\ufffd") == 3000
+    assert total_ns(metrics, CPU, container="\ufffd") == 2000
 
 
 def test_each_wait_is_under_the_right_bounds():

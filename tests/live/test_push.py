@@ -151,6 +151,15 @@ def test_what_cannot_be_taken_is_skipped_and_reported_once(host):
     assert (len(host.server.requests), host.server.samples_kept()) == (3, 3)
 
 
+def test_a_clock_that_is_ahead_loses_nothing(host):
+    host.window(100)
+    host.server.seconds_slow = 1000
+    host.push(code=1)
+    assert "clock is ahead" in host.said
+    host.server.seconds_slow = 0
+    assert host.push()["windows_sent"] == 1
+
+
 def test_a_window_of_an_hour_is_not_too_old(host):
     host.window(3660, seconds=3600)
     assert host.push()["windows_sent"] == 1

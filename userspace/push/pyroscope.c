@@ -148,7 +148,17 @@ static const char *remedy_for(long status)
     return status == 404 || status == 405 ? "; check url" : "";
 }
 
-static struct answer read_answer(struct pyroscope *server)
+/* Then the server will take the profile later, and skipping it would hide a wrong clock. */
+static bool clock_is_ahead(const struct pyroscope *server, int64_t stamp_ns)
+{
+    struct curl_header *date;
+    if (curl_easy_header(server->curl, "Date", 0, CURLH_HEADER, -1, &date) != CURLHE_OK)
+        return false;
+    time_t theirs = curl_getdate(date->value, NULL);
+    return theirs > 0 && theirs < stamp_ns / NS_PER_S && stamp_ns < clock_ns(CLOCK_REALTIME);
+}
+
+static struct answer read_answer(struct pyroscope *server, int64_t stamp_ns)
 {
     long status = 0;
     curl_off_t retry_after_s = 0;
@@ -159,6 +169,10 @@ static struct answer read_answer(struct pyroscope *server)
     const char *body = g_strstrip(server->body->str);
     g_string_printf(server->said, "%s answered %ld%s%.*s%s", server->endpoint, status,
                     *body ? ": " : "", BODY_SHOWN_BYTES, body, remedy_for(status));
+    if (verdict == VERDICT_OUT_OF_TIME && clock_is_ahead(server, stamp_ns)) {
+        g_string_append(server->said, "; this host's clock is ahead of the server's");
+        verdict = VERDICT_STOP;
+    }
     return (struct answer){verdict, MAX(retry_after_s, 0), server->said->str};
 }
 
@@ -185,5 +199,5 @@ struct answer pyroscope_send(struct pyroscope *server, const char *host, struct 
     curl_easy_setopt(server->curl, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)size);
     g_string_truncate(server->body, 0);
     CURLcode code = curl_easy_perform(server->curl);
-    return code == CURLE_OK ? read_answer(server) : explain_failure(server, code);
+    return code == CURLE_OK ? read_answer(server, covered.since_ns) : explain_failure(server, code);
 }
