@@ -395,8 +395,7 @@ bool trace_finish(struct trace *trace, GError **error)
                     "a timeline is of one boot of one host, and this range has several; narrow it "
                     "with --since and --until, or with --from");
     if (!trace->traced_ns)
-        return fail(error, ENODATA,
-                    "no scheduler events were kept for this range; 'profctl record' keeps them");
+        return fail(error, ENODATA, "cannot make a timeline without scheduler events");
     end_tracing(trace);
     return true;
 }
