@@ -4,7 +4,7 @@ import os
 import re
 
 import pytest
-from harness import PROFCTL, WORKLOADS, Process, parse_folded, run, work
+from harness import PROFCTL, WORKLOADS, parse_folded, run
 from timelines import read_perfetto, read_schedviz, unpack_schedviz
 from viewers import flamegraph_total, pprof, pprof_samples, speedscope
 
@@ -15,11 +15,8 @@ READERS = {"out.pftrace": read_perfetto, "out.tar.gz": read_schedviz}
 @pytest.fixture(scope="module")
 def recording(profd, tmp_path_factory):
     path = tmp_path_factory.mktemp("exports") / "run.rec"
-    with Process(WORKLOADS / "shapes", "spin", 200) as spinner:
-        work(WORKLOADS / "pingpong", ROUNDS)
-        spinner.finish()
-    work("sleep", 0.1)
-    profd.ctl("snapshot", "--since", "1h", "-o", path)
+    script = f"cd {WORKLOADS}; ./shapes spin 200 & ./pingpong {ROUNDS}; sleep 0.1; wait"
+    profd.ctl("record", "-o", path, "--", "sh", "-c", f"exec </dev/null; {script}")
     return path
 
 
