@@ -181,10 +181,9 @@ def test_a_deadlock_older_than_profd(why):
 @pytest.mark.parametrize("case", ["stuck", "stuck_earlier"])
 def test_a_stuck_thread_stands_out_from_the_pool(why, case):
     report = why(case)
-    verdicts = {
-        place["longest"]["thread"]: place["verdict"] for place in report["blocked"]
-    }
-    assert (verdicts["worker"], verdicts["pool"]) == ("stuck", "idle")
+    places = [place for place in report["blocked"] if "await_signal" in place["stack"]]
+    verdicts = [(place["longest"]["thread"], place["verdict"]) for place in places]
+    assert verdicts == [("worker", "stuck"), ("pool", "idle")]
     assert "it was working until then" in report["summary"]
 
 
@@ -234,10 +233,12 @@ def test_blocked_time_per_stack_is_true(profd, spawn):
 
 def test_every_stall_of_a_fast_switcher_is_caught(profd, spawn):
     switcher = spawn(WAITS, "stall", 8, **ON_ONE_CPU)
-    switcher.read_line()
-    profile = profd.snapshot("--tid", switcher.pid, "--kind", "wakeup")
-    woken = [stack for stack in profile if "rare_stall" in stack and "--" in stack]
-    assert 8 * 50e3 <= sum(profile[stack] for stack in woken) + 8 * 1e3 < 9 * 50e3
+    for _ in range(8):
+        since, until = switcher.read_line().split()
+        span = "--since", f"@{since}", "--until", f"@{until}"
+        result = profd.ctl("snapshot", "--tid", switcher.pid, "--kind", "offcpu", *span)
+        [(stack, us)] = parse_folded(result.stdout).most_common(1)
+        assert "rare_stall" in stack and us > 49e3
 
 
 def test_redis_beside_a_hog(start_profd, tmp_path):

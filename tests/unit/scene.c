@@ -34,6 +34,7 @@ struct scene scene_begin(const char *path, double start_s, uint32_t hz)
         .realtime_offset_ns = SCENE_EPOCH_S * NS_PER_S,
         .hz = hz,
         .sched = true,
+        .offcpu = true,
     };
     int fd = open(path, O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
     assert_true(fd >= 0);
@@ -60,14 +61,20 @@ uint32_t scene_process(struct scene *scene, uint32_t pid, const char *name,
     return rec_writer_thread(scene->writer, &thread);
 }
 
-uint32_t scene_function(struct scene *scene, uint32_t caller, const char *name)
+static uint32_t scene_frame(struct scene *scene, uint32_t caller, const struct rec_module *module,
+                            const char *name)
 {
     const struct rec_location location = {
-        .module = rec_writer_module(scene->writer, &(struct rec_module){.path = "/bin/app"}),
+        .module = rec_writer_module(scene->writer, module),
         .frames = &(struct source_frame){.function = name},
         .frame_count = 1,
     };
     return rec_writer_stack(scene->writer, caller, rec_writer_location(scene->writer, &location));
+}
+
+uint32_t scene_function(struct scene *scene, uint32_t caller, const char *name)
+{
+    return scene_frame(scene, caller, &(struct rec_module){.path = "/bin/app"}, name);
 }
 
 uint32_t scene_stack(struct scene *scene, const char *frames)
@@ -75,7 +82,9 @@ uint32_t scene_stack(struct scene *scene, const char *frames)
     g_auto(GStrv) names = g_strsplit(frames, ";", -1);
     uint32_t stack = 0;
     for (char **name = names; *name; name++)
-        stack = scene_function(scene, stack, *name);
+        stack = g_str_has_prefix(*name, "k:")
+                    ? scene_frame(scene, stack, &(struct rec_module){.code = REC_KERNEL}, *name + 2)
+                    : scene_function(scene, stack, *name);
     return stack;
 }
 

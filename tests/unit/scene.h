@@ -35,7 +35,7 @@ void scene_end(struct scene *scene, double end_s);
 uint32_t scene_process(struct scene *scene, uint32_t pid, const char *name,
                        const struct rec_cgroup *cgroup);
 uint32_t scene_function(struct scene *scene, uint32_t caller, const char *name);
-/* Of native functions, as in "main;work". */
+/* Of native functions, as in "main;work". Those of the kernel start with "k:". */
 uint32_t scene_stack(struct scene *scene, const char *frames);
 void scene_samples(struct scene *scene, double time_s, uint32_t thread, uint32_t stack,
                    unsigned count);

@@ -99,7 +99,7 @@ static void tables_name_the_culprit(void **state G_GNUC_UNUSED)
     assert_contains(outcome.out, " 3 75.0% 5.0% 15.0% 5.0% 200\n");
     assert_contains(outcome.out, "03:00:10.100 200 ms 7 7 victim 3 hog (tid 8) 170 ms, [outside]");
     assert_contains(outcome.out, "03:00:10.400 100 ms 3\n");
-    assert_contains(outcome.err, "lost 17 of their scheduler events");
+    assert_contains(outcome.err, "lost 17 of its scheduler events");
 }
 
 static void a_straddling_activity_is_prorated(void **state G_GNUC_UNUSED)
@@ -107,8 +107,9 @@ static void a_straddling_activity_is_prorated(void **state G_GNUC_UNUSED)
     record_contention("victim");
     g_autoptr(json_object) report =
         scene_run_json("profctl sched --from a.rec --json --since @1798858810.75");
-    assert_json_int(report, "/threads/0/run_ns", MS(100));
-    assert_json_int(report, "/threads/0/switches", 25);
+    /* The long wait was before the range, so this has 250 of the other 800 ms. */
+    assert_json_int(report, "/threads/0/run_ns", MS(125));
+    assert_json_int(report, "/threads/0/switches", 31);
     assert_json_int(report, "/threads/0/wait_max_ns", 1015808);
     assert_json_int(report, "/threads/1/run_ns", MS(1250));
     assert_int_equal(json_length(json_at(report, "/worst_waits")), 0);

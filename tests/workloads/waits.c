@@ -229,7 +229,9 @@ static FRAME void *echo(void *pipes)
 
 static FRAME void rare_stall(void)
 {
+    double start_s = (double)read_clock(CLOCK_REALTIME) / 1e9;
     nap(50 * MS);
+    printf("%f %f\n", start_s, (double)read_clock(CLOCK_REALTIME) / 1e9);
 }
 
 static void stall(void)
@@ -245,7 +247,6 @@ static void stall(void)
                 exit(1);
         rare_stall();
     }
-    puts("done");
 }
 
 int main(int argc, char **argv)

@@ -33,7 +33,8 @@ static const struct rule user_rules[] = {
     RULE(BLOCKER_LOCK, "pthread_mutex_lock", "pthread_mutex_timedlock", "pthread_mutex_clocklock",
          "pthread_mutex_cond_lock", "lll_lock_wait", "pthread_rwlock_", "lock_contended",
          "read_contended", "write_contended", "RawMutex::lock_slow", "Mutex::LockSlow",
-         "ObjectMonitor::enter", "ObjectMonitor::EnterI", "take_gil", "LWLockAcquire", "ProcSleep"),
+         "ObjectMonitor::enter", "ObjectMonitor::EnterI", "take_gil", "LWLockAcquire", "ProcSleep",
+         "perform_spin_delay"),
     RULE(BLOCKER_CHILD, "pthread_join", "pthread_clockjoin", "pthread_timedjoin", "thread::join"),
     {0},
 };
@@ -43,7 +44,8 @@ static const struct rule kernel_rules[] = {
     RULE(BLOCKER_LOCK, "futex_lock_pi", "locks_lock_", "fcntl_setlk", "sys_flock"),
     RULE(BLOCKER_DISK, "fsync", "fuse_", "nfs_", "io_getevents"),
     RULE(BLOCKER_EVENTS, "epoll_", "ep_poll", "sys_poll", "sys_ppoll", "select", "accept",
-         "sigtimedwait", "sigsuspend", "sys_pause", "signalfd", "io_cqring_wait", "inotify_read"),
+         "sigtimedwait", "sigsuspend", "sys_pause", "signalfd", "io_cqring_wait", "inotify_read",
+         "tty_read"),
     RULE(BLOCKER_OUTPUT, "pipe_write", "sendmsg", "sys_sendto", "sys_connect", "tty_write",
          "sys_write"),
     RULE(BLOCKER_SLEEP, "nanosleep", "timerfd_read"),
@@ -73,6 +75,15 @@ enum blocker blocker_of(char *const *kernel, char *const *user, bool uninterrupt
     enum blocker blocker = match(kernel_rules, kernel, SIZE_MAX, BLOCKER_UNKNOWN);
     return blocker_is_involuntary(blocker) ? blocker
                                            : match(user_rules, user, USER_FRAMES_SEARCHED, blocker);
+}
+
+unsigned blocker_depth(char *const *user)
+{
+    unsigned depth = 0;
+    for (unsigned i = 0; i < USER_FRAMES_SEARCHED && user[i]; i++)
+        if (match(user_rules, &user[i], 1, BLOCKER_UNKNOWN) != BLOCKER_UNKNOWN)
+            depth = i + 1;
+    return depth;
 }
 
 const char *blocker_name(enum blocker blocker)

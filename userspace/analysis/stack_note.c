@@ -106,6 +106,8 @@ static void set_short_forms(struct stack_note *note, const struct frames *frames
 
     GString *brief = g_string_new(NULL);
     unsigned first = own - (own && shown == frames->user);
+    /* A function can be inlined into its own alias. */
+    first += first + 1 < shown->len && strcmp(shown->pdata[first], shown->pdata[first + 1]) == 0;
     for (unsigned i = first; i < MIN(first + BRIEF_FRAMES, shown->len); i++) {
         const char *function = shown->pdata[i];
         if (i > own &&
@@ -114,6 +116,19 @@ static void set_short_forms(struct stack_note *note, const struct frames *frames
         g_string_append_printf(brief, "%s%s", i > first ? " < " : "", function);
     }
     note->brief = g_string_free(brief, false);
+}
+
+static void set_blockers(struct stack_note *note, struct frames *frames)
+{
+    g_ptr_array_add(frames->kernel, NULL);
+    g_ptr_array_add(frames->user, NULL);
+    char **kernel = (char **)frames->kernel->pdata, **user = (char **)frames->user->pdata;
+    note->blockers[false] = blocker_of(kernel, user, false);
+    note->blockers[true] = blocker_of(kernel, user, true);
+    unsigned depth = blocker_depth(user);
+    frames->library_count = MAX(frames->library_count, depth);
+    g_ptr_array_remove(frames->kernel, NULL);
+    g_ptr_array_remove(frames->user, NULL);
 }
 
 static struct stack_note *note_new(const struct recording *recording, uint32_t stack)
@@ -132,13 +147,9 @@ static struct stack_note *note_new(const struct recording *recording, uint32_t s
     fold(folded, kernel);
     note->user_length = note->user_length ?: folded->len;
     note->folded = g_string_free(folded, false);
-    set_short_forms(note, &frames);
 
-    g_ptr_array_add(kernel, NULL);
-    g_ptr_array_add(user, NULL);
-    for (int uninterruptible = 0; uninterruptible < 2; uninterruptible++)
-        note->blockers[uninterruptible] =
-            blocker_of((char **)kernel->pdata, (char **)user->pdata, uninterruptible);
+    set_blockers(note, &frames);
+    set_short_forms(note, &frames);
     return note;
 }
 

@@ -9,9 +9,9 @@
 #include "base/clock.h"
 
 /* More than a thread needs to start up and find that it has nothing to do. */
-#define WORK_NS (10 * NS_PER_MS)
+#define WORK_NS (20 * NS_PER_MS)
 enum {
-    WORK_SWITCHES = 10
+    WORK_SWITCHES = 20
 };
 
 static unsigned hash_thread(const void *key)
@@ -81,6 +81,15 @@ struct why_who why_who_of(const struct view *view, uint32_t thread)
     g_strlcpy(who.process, label_name(defined->process_name), sizeof(who.process));
     g_strlcpy(who.thread, label_name(defined->name), sizeof(who.thread));
     return who;
+}
+
+struct why_who why_holder_of(const struct view *view, const struct rec_wait *wait)
+{
+    if (!wait->holder_count)
+        return why_who_labelled("");
+    return rec_holder_has_thread(wait->holders->kind)
+               ? why_who_of(view, wait->holders->thread)
+               : why_who_labelled(label_holder(wait->holders->kind));
 }
 
 struct why_thread *why_thread_of(struct why_pass *pass, uint32_t thread)
@@ -170,7 +179,7 @@ static void add_activity(void *context, const struct rec_activity *activity)
     thread->run_ns += activity->run_ns;
     thread->wait_ns += activity->wait_ns;
     thread->blocked_ns += activity->blocked_ns;
-    thread->switches += activity->switches;
+    thread->switches += excess_of(activity->switches, activity->preemptions);
     if (!activity->run_ns)
         return;
     int64_t start_ns = view_wall_clock(pass->view, activity->start_ns);
@@ -188,10 +197,8 @@ static void add_wait(void *context, const struct rec_wait *wait)
     struct why_stall stall = {.who = why_who_of(view, wait->thread),
                               .start_ns = view_wall_clock(view, wait->start_ns),
                               .ns = wait->end_ns - wait->start_ns};
-    if (wait->holder_count)
-        stall.other = rec_holder_has_thread(wait->holders[0].kind)
-                          ? why_who_of(view, wait->holders[0].thread)
-                          : why_who_labelled(label_holder(wait->holders[0].kind));
+    stall.other = why_holder_of(view, wait);
+    stall.crowded = wait->holder_count && wait->holders->ns < stall.ns / 2;
     why_offer_stall(pass->why, &stall);
 }
 

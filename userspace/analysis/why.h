@@ -61,7 +61,9 @@ struct why_hop {
     struct why_who who;
     struct stack_note *stack;  /* as it woke the other; may be NULL */
     struct stack_note *before; /* where it was blocked or running; may be NULL */
-    uint64_t blocked_ns;       /* 0 if it was running */
+    uint64_t queued_ns;    /* that it waited for a CPU meanwhile, if that was most of the time */
+    struct why_who holder; /* of that CPU */
+    uint64_t blocked_ns;   /* 0 if it was running */
     enum blocker blocker;
 };
 
@@ -78,6 +80,7 @@ struct why_stall {
     int64_t start_ns;
     uint64_t ns;
     bool older;               /* it began before start_ns, when profd could not see */
+    bool crowded;             /* no one holder had the CPU for half of it */
     bool ongoing;             /* when it was last seen */
     struct stack_note *stack; /* NULL for a wait for a CPU */
     enum blocker blocker;
@@ -130,10 +133,12 @@ typedef struct why {
     struct range covered;
     uint64_t covered_ns;
     enum why_cause cause;
+    bool short_of_cpu;      /* enough to be felt, whether or not that is the cause */
     struct why_who subject; /* the first thread seen */
     char *service;          /* that all threads are in, or NULL */
     bool many_processes, many_names;
-    uint64_t threads, active_threads, active_lifetime_ns;
+    uint64_t threads;
+    uint64_t active_threads, active_lifetime_ns; /* of those that account for its demand for CPU */
     struct why_times times;
     uint64_t uninterruptible_ns, idle_ns; /* parts of blocked_ns */
     uint32_t quota_us, quota_period_us;
@@ -148,6 +153,9 @@ typedef struct why {
 
     GHashTable *threads_by_id, *places_by_key, *culprits_by_key;
     uint64_t views, busiest_run_ns;
+    struct {
+        uint64_t threads, demand_ns, lifetime_ns;
+    } by_demand[64 + 1]; /* threads, by the bits in their running and waiting time */
 } why_t;
 
 struct why *why_new(void);

@@ -151,7 +151,7 @@ static struct why_culprit *culprit_of(struct why_pass *pass, uint32_t waiter,
                                                     thread->pid, thread->process_start_ns));
     culprit->relation = relation;
     culprit->who = why_who_of(pass->view, holder->thread);
-    culprit->processes = 1;
+    culprit->processes = !rest;
     culprit->has_unlisted = rest;
     g_free(culprit->service);
     culprit->service = why_service_of(pass->view, holder->thread);
@@ -230,6 +230,9 @@ static void weigh_sample(void *context, const struct rec_sample *sample)
 /* Within one service, its programs stay apart. */
 static char *group_key(const struct why_culprit *culprit)
 {
+    /* Of a cgroup's unlisted processes, only one's name is known. */
+    if (culprit->has_unlisted && !culprit->service)
+        return g_strdup_printf("unlisted %d", culprit->relation);
     bool by_service = culprit->relation == WHY_NEIGHBOUR && culprit->service;
     return g_strdup_printf("group %d %d %s", culprit->relation, by_service,
                            by_service ? culprit->service : culprit->who.process);
@@ -247,7 +250,7 @@ static void merge(struct why_culprit *group, struct why_culprit *member)
         g_free(group->service);
         group->service = g_strdup(member->service);
     }
-    group->processes += member->has_unlisted && !member->is_group ? 0 : member->processes;
+    group->processes += member->processes;
     group->has_unlisted |= member->has_unlisted;
     group->is_group = true;
     for (int i = 0; i < WHY_HOT_FUNCTIONS && member->hot.functions[i].note; i++)

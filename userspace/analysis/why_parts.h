@@ -22,7 +22,8 @@ struct why_thread {
         uint32_t boot, tid;
     } id;
     uint64_t last_view;
-    uint64_t lifetime_ns, run_ns, wait_ns, blocked_ns, switches;
+    uint64_t lifetime_ns, run_ns, wait_ns, blocked_ns;
+    uint64_t switches;   /* voluntary */
     uint64_t working_ns; /* the seconds in which it ran at all */
     bool has_worked;
     int64_t first_ran_ns;
@@ -44,6 +45,7 @@ struct why_pass {
 /* why.c */
 struct why_thread *why_thread_of(struct why_pass *pass, uint32_t thread);
 struct why_who why_who_of(const struct view *view, uint32_t thread);
+struct why_who why_holder_of(const struct view *view, const struct rec_wait *wait);
 struct why_who why_who_labelled(const char *label);
 /* Keeps a copy if it is among the longest. It replaces an earlier piece of the same wait. */
 void why_offer_stall(struct why *why, const struct why_stall *stall);

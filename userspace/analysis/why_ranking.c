@@ -13,15 +13,17 @@
 
 #define STALL_NS (20 * NS_PER_MS) /* no shorter wait is unusual, or a cause by itself */
 #define HUNG_NS NS_PER_S
+#define WORKING_NS (100 * NS_PER_MS) /* a thread that stops sooner was only starting up */
 
 enum {
     TIMES_USUAL = 20,    /* an unusual wait, against the thread's mean */
     TIMES_RUNNER_UP = 4, /* and against its next longest in that place */
     HABIT_WAITS = 3,
-    ACTIVE_PART = 500, /* an active thread wants a CPU for this part of its life */
-    WORKER_PART = 20,  /* a worker runs for this part of what the busiest thread does */
-    RUNNING_PART = 10, /* a cause takes this part of the running time */
-    RANGE_PART = 100,  /* and this part of the range, unless it has a stall */
+    POOL_THREADS = 3,
+    INACTIVE_PART = 10, /* of the demand for CPU, left to threads that do not count as active */
+    WORKER_PART = 20,   /* a worker runs for this part of what the busiest thread does */
+    RUNNING_PART = 10,  /* a cause takes this part of the running time */
+    RANGE_PART = 100,   /* and this part of the range, unless it has a stall */
 };
 
 /* What a wait that may well be for more work counts for. */
@@ -66,9 +68,12 @@ static uint64_t stuck_score_ns(const struct why_thread *thread, const struct why
                 MAX(runner_up_ns, same_wait ? past_stay->second_longest_ns : past_stay->longest.ns);
         other_ns += excess_of(past->blocked_ns, same_wait ? past_stay->longest_inside_ns : 0);
         switches += past->switches;
-        working_ns += past->working_ns;
+        working_ns +=
+            MIN(past->working_ns,
+                excess_of(past->lifetime_ns, same_wait ? past_stay->longest_inside_ns : 0));
     }
-    if (wait->older || wait->ns < STALL_NS || wait->ns / TIMES_RUNNER_UP < runner_up_ns ||
+    if (working_ns < WORKING_NS || wait->older || wait->ns < STALL_NS ||
+        wait->ns / TIMES_RUNNER_UP < runner_up_ns ||
         wait->ns / TIMES_USUAL < other_ns / MAX(switches, 1))
         return 0;
 
@@ -77,7 +82,7 @@ static uint64_t stuck_score_ns(const struct why_thread *thread, const struct why
     bool in_pool = blocker == BLOCKER_THREAD && stay->place->visitors > 1;
     if (blocker == BLOCKER_CHILD || (habit && (blocker == BLOCKER_EVENTS || in_pool)))
         return 0;
-    return MIN(stay->longest_inside_ns, working_ns / (habit ? 10 : 4));
+    return MIN(stay->longest_inside_ns, working_ns / (habit ? 10 : 3));
 }
 
 static void judge_stay(struct why *why, const struct why_thread *thread,
@@ -109,10 +114,11 @@ void why_judge_thread(struct why *why, const struct why_thread *thread,
 {
     why->threads++;
     why->busiest_run_ns = MAX(why->busiest_run_ns, thread->run_ns);
-    if (thread->run_ns + thread->wait_ns > thread->lifetime_ns / ACTIVE_PART) {
-        why->active_threads++;
-        why->active_lifetime_ns += thread->lifetime_ns;
-    }
+    uint64_t demand_ns = thread->run_ns + thread->wait_ns;
+    unsigned bits = g_bit_storage(demand_ns);
+    why->by_demand[bits].threads++;
+    why->by_demand[bits].demand_ns += demand_ns;
+    why->by_demand[bits].lifetime_ns += thread->lifetime_ns;
     GHashTableIter each;
     g_hash_table_iter_init(&each, thread->stays);
     for (void *stay; g_hash_table_iter_next(&each, NULL, &stay);)
@@ -136,18 +142,20 @@ bool why_wants_history(const struct why *why)
     return false;
 }
 
-/* A pool counts as one thread, and that by how hard it works. */
+/* A routine wait counts for one thread, and by how hard that works. */
 static void score(const struct why *why, struct why_place *place)
 {
     double work = (double)place->run_ns / place->threads / (double)MAX(why->busiest_run_ns, 1);
     double routine = doubt(place->blocker) * work * (double)place->routine_ns / place->threads;
+    bool is_pool = place->threads >= POOL_THREADS &&
+                   (place->blocker == BLOCKER_THREAD || place->blocker == BLOCKER_INPUT);
     if (blocker_is_involuntary(place->blocker)) {
         place->verdict = WHY_HELD_UP;
         place->score_ns = place->ns;
     } else if ((double)place->stuck_score_ns > routine) {
         place->verdict = WHY_STUCK;
         place->score_ns = place->stuck_score_ns;
-    } else if (routine > 0 && work * WORKER_PART >= 1) {
+    } else if (routine > 0 && work * WORKER_PART >= 1 && !is_pool) {
         place->verdict = WHY_ROUTINE;
         place->score_ns = (uint64_t)routine;
     } else {
@@ -155,10 +163,16 @@ static void score(const struct why *why, struct why_place *place)
     }
 }
 
+/* Among idle places, those of the threads that do the work come first. */
+static __int128 prominence(const struct why_place *place)
+{
+    return (__int128)(place->run_ns / place->threads / NS_PER_MS + 1) * place->ns;
+}
+
 static int compare_places(const void *left, const void *right)
 {
     const struct why_place *a = *(void *const *)left, *b = *(void *const *)right;
-    int order = order_of(b->score_ns, a->score_ns) ?: order_of(b->ns, a->ns);
+    int order = order_of(b->score_ns, a->score_ns) ?: order_of(prominence(b), prominence(a));
     return order ?: strcmp(a->key, b->key);
 }
 
@@ -177,6 +191,17 @@ static bool is_felt(const struct why *why, uint64_t ns, uint64_t longest_ns)
            (ns > span_ns / RANGE_PART || longest_ns >= STALL_NS);
 }
 
+static void count_active(struct why *why)
+{
+    const struct why_times *times = &why->times;
+    uint64_t all_ns = times->running_ns + times->waiting_ns + times->throttled_ns, left_ns = all_ns;
+    for (size_t bits = G_N_ELEMENTS(why->by_demand); bits-- && left_ns > all_ns / INACTIVE_PART;) {
+        why->active_threads += why->by_demand[bits].threads;
+        why->active_lifetime_ns += why->by_demand[bits].lifetime_ns;
+        left_ns = excess_of(left_ns, why->by_demand[bits].demand_ns);
+    }
+}
+
 static enum why_cause cause_of(const struct why *why)
 {
     const struct why_times *times = &why->times;
@@ -190,8 +215,7 @@ static enum why_cause cause_of(const struct why *why)
     bool blocked =
         first && first->verdict != WHY_IDLE &&
         (why_is_stuck_now(first) || is_felt(why, why_place_ns(first), first->longest.ns));
-    if (is_felt(why, queued_ns, longest_cpu_wait_ns(why)) &&
-        (!blocked || queued_ns >= first->score_ns))
+    if (why->short_of_cpu && (!blocked || queued_ns >= first->score_ns))
         return times->throttled_ns > times->waiting_ns ? WHY_CAUSE_QUOTA : WHY_CAUSE_CPU;
     if (blocked &&
         (first->verdict != WHY_ROUTINE || first->ns / first->threads > why->busiest_run_ns))
@@ -217,5 +241,8 @@ void why_rank(struct why *why)
             why_offer_stall(why, &place->longest);
     }
     g_ptr_array_sort(why->places, compare_places);
+    count_active(why);
+    why->short_of_cpu =
+        is_felt(why, why->times.waiting_ns + why->times.throttled_ns, longest_cpu_wait_ns(why));
     why->cause = cause_of(why);
 }

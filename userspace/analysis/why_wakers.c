@@ -3,9 +3,7 @@
 
 #include <string.h>
 
-#include "analysis/activities.h"
 #include "analysis/labels.h"
-#include "base/amounts.h"
 #include "base/array.h"
 #include "base/order.h"
 
@@ -14,16 +12,21 @@ enum {
     EXPLAINING_PART = 10
 };
 
-/* The end of a block, or a sample, of any thread. */
+/* The end of a block or a wait for a CPU, or a sample, of any thread. */
 struct moment {
     uint32_t identity;
     uint64_t time_ns;
-    uint32_t index; /* in blocks; or of a sample, its stack */
+    uint32_t index; /* in blocks or waits; or of a sample, its stack */
 };
 
 struct why_moments {
     const uint32_t *identities;
-    GArray *blocks, *block_ends, *samples;
+    GArray *blocks, *block_ends, *samples, *waits, *wait_ends;
+};
+
+struct queued {
+    uint64_t start_ns;
+    struct rec_holder holder;
 };
 
 static void keep_block(void *context, const struct rec_block *block)
@@ -34,6 +37,16 @@ static void keep_block(void *context, const struct rec_block *block)
     struct moment end = {moments->identities[block->thread], block->end_ns, moments->blocks->len};
     g_array_append_val(moments->block_ends, end);
     g_array_append_vals(moments->blocks, block, 1);
+}
+
+static void keep_wait(void *context, const struct rec_wait *wait)
+{
+    struct why_moments *moments = context;
+    if (!wait->holder_count)
+        return;
+    struct moment end = {moments->identities[wait->thread], wait->end_ns, moments->waits->len};
+    g_array_append_val(moments->wait_ends, end);
+    g_array_append_vals(moments->waits, &(struct queued){wait->start_ns, wait->holders[0]}, 1);
 }
 
 static void keep_sample(void *context, const struct rec_sample *sample)
@@ -53,11 +66,15 @@ static int compare_moments(const void *left, const void *right)
 struct why_moments *why_moments_new(const struct why_pass *pass)
 {
     struct why_moments *moments = g_new(struct why_moments, 1);
-    *moments = (struct why_moments){pass->identities, array_of(struct rec_block),
-                                    array_of(struct moment), array_of(struct moment)};
-    recording_visit(pass->view->recording,
-                    &(struct rec_visitor){.block = keep_block, .sample = keep_sample}, moments);
+    *moments = (struct why_moments){pass->identities,        array_of(struct rec_block),
+                                    array_of(struct moment), array_of(struct moment),
+                                    array_of(struct queued), array_of(struct moment)};
+    recording_visit(
+        pass->view->recording,
+        &(struct rec_visitor){.block = keep_block, .sample = keep_sample, .wait = keep_wait},
+        moments);
     g_array_sort(moments->block_ends, compare_moments);
+    g_array_sort(moments->wait_ends, compare_moments);
     g_array_sort(moments->samples, compare_moments);
     return moments;
 }
@@ -67,6 +84,8 @@ void why_moments_free(struct why_moments *moments)
     g_array_unref(moments->blocks);
     g_array_unref(moments->block_ends);
     g_array_unref(moments->samples);
+    g_array_unref(moments->waits);
+    g_array_unref(moments->wait_ends);
     g_free(moments);
 }
 
@@ -92,10 +111,37 @@ static uint64_t start_of(const struct rec_block *block)
     return block->start_ns ?: block->from_ns;
 }
 
+static bool explain_by_queueing(const struct why_pass *pass, const struct rec_block *wait,
+                                struct why_hop *hop)
+{
+    const struct why_moments *moments = pass->moments;
+    uint32_t waker = pass->identities[wait->waker_thread];
+    uint64_t since_ns = start_of(wait), queued_ns = 0, longest_ns = 0;
+    const struct rec_holder *holder = NULL;
+    for (const struct moment *end = latest(moments->wait_ends, waker, since_ns + 1, wait->end_ns);
+         end; end = latest(moments->wait_ends, waker, since_ns + 1, end->time_ns - 1)) {
+        const struct queued *queued = &g_array_index(moments->waits, struct queued, end->index);
+        uint64_t ns = end->time_ns - MAX(queued->start_ns, since_ns);
+        queued_ns += ns;
+        if (ns >= longest_ns) {
+            longest_ns = ns;
+            holder = &queued->holder;
+        }
+    }
+    if (queued_ns <= (wait->end_ns - since_ns) / 2)
+        return false;
+    hop->queued_ns = queued_ns;
+    hop->holder =
+        why_holder_of(pass->view, &(struct rec_wait){.holders = holder, .holder_count = 1});
+    return true;
+}
+
 /* Says what the waker did in the later half of the wait. Returns its block, if it was blocked. */
 static const struct rec_block *explain(const struct why_pass *pass, const struct rec_block *wait,
                                        struct why_hop *hop)
 {
+    if (explain_by_queueing(pass, wait, hop))
+        return NULL;
     const struct why_moments *moments = pass->moments;
     uint32_t waker = pass->identities[wait->waker_thread];
     uint64_t length_ns = wait->end_ns - start_of(wait), middle_ns = wait->end_ns - length_ns / 2;

@@ -66,6 +66,8 @@ static json_object *waker_json(const struct why_waker *waker)
         set_stack(object, "running_in", hop->blocked_ns ? NULL : hop->before);
         set_stack(object, "blocked_in", hop->blocked_ns ? hop->before : NULL);
         json_set_uint(object, "blocked_ns", hop->blocked_ns);
+        json_set_uint(object, "waiting_ns", hop->queued_ns);
+        json_set(object, "holder", hop->queued_ns ? who_json(&hop->holder) : NULL);
         json_set(object, "waker", next);
         next = object;
     }

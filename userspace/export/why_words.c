@@ -3,13 +3,17 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "analysis/labels.h"
 #include "base/amounts.h"
+#include "base/array.h"
 #include "base/clock.h"
 #include "base/units.h"
 #include "base/wall_time.h"
 
 #define NOTABLE_STALL_NS (20 * NS_PER_MS)
+
+enum {
+    NOTABLE_PERCENT = 5
+};
 
 static void add_taken(GString *text, const char *before, char *words)
 {
@@ -51,20 +55,20 @@ char *why_culprit_words(const struct why *why, const struct why_culprit *culprit
         return quota_words(why);
     if (culprit->relation == WHY_OWN_THREADS && !why->many_processes)
         return g_strdup("its own threads");
+    if (culprit->has_unlisted && !culprit->service)
+        return g_strdup_printf("further processes, such as %s", culprit->who.process);
     GString *text = g_string_new(NULL);
     if (culprit->relation == WHY_OWN_THREADS)
         g_string_append(text, "other threads of ");
     const char *service = culprit->relation == WHY_NEIGHBOUR ? culprit->service : NULL;
     if (culprit->processes > 1 || culprit->has_unlisted) {
-        if (culprit->has_unlisted)
-            g_string_append(text, "many");
-        else
-            g_string_append_printf(text, "%u", culprit->processes);
+        g_autofree char *count =
+            culprit->has_unlisted ? g_strdup("many") : g_strdup_printf("%u", culprit->processes);
         if (service)
-            g_string_append_printf(text, " processes of %s, such as %s", service,
+            g_string_append_printf(text, "%s processes of %s, such as %s", count, service,
                                    culprit->who.process);
         else
-            g_string_append_printf(text, " %s processes", culprit->who.process);
+            g_string_append_printf(text, "%s %s processes", count, culprit->who.process);
     } else {
         add_taken(text, "", why_who_words(&culprit->who, 0));
         if (service)
@@ -95,9 +99,16 @@ char *why_wait_words(enum blocker blocker, const char *where)
     return g_strconcat(words[blocker], " in ", where, NULL);
 }
 
-char *why_since_words(const struct why_stall *stall)
+char *why_time_words(const struct why *why, int64_t ns)
 {
-    g_autofree char *time = format_time_local(stall->start_ns);
+    g_autofree char *time = format_time_local(ns), *last = format_time_local(why->covered.until_ns);
+    size_t date_length = strcspn(time, " ") + 1;
+    return g_strdup(strncmp(time, last, date_length) == 0 ? time + date_length : time);
+}
+
+char *why_since_words(const struct why *why, const struct why_stall *stall)
+{
+    g_autofree char *time = why_time_words(why, stall->start_ns);
     return g_strconcat(stall->older ? "since before " : "since ", time, NULL);
 }
 
@@ -109,7 +120,18 @@ char *why_stall_words(const struct why_stall *stall)
     if (*stall->other.process)
         add_taken(text, stall->stack ? ", woken by " : " behind ",
                   why_who_words(&stall->other, stall->who.pid));
+    if (stall->crowded)
+        g_string_append(text, " and others");
     return g_string_free(text, false);
+}
+
+char *why_hop_words(const struct why_hop *hop)
+{
+    if (hop->queued_ns)
+        return why_stall_words(&(struct why_stall){.who = hop->who, .other = hop->holder});
+    if (hop->blocked_ns)
+        return why_wait_words(hop->blocker, hop->before->function);
+    return hop->before ? g_strconcat("running in ", hop->before->function, NULL) : NULL;
 }
 
 static const char *subject_name(const struct why *why)
@@ -143,17 +165,24 @@ static void add_hottest(GString *text, const char *before, const struct why_hot 
         g_string_append_printf(text, "%s%s", before, hot->functions[0].note->leaf);
 }
 
-static void add_cpu_cause(GString *text, const struct why *why)
+/* The first, and the first neighbour if that is another: it is the one that can be moved. */
+static void add_culprits(GString *text, const struct why *why)
 {
     uint64_t ns = why->times.waiting_ns + why->times.throttled_ns;
-    add_active_part(text, why, " waited ", ns);
     g_string_append(text, " for a CPU");
-    if (!why->culprits->len)
-        return;
-    const struct why_culprit *first = why->culprits->pdata[0];
-    g_string_append_printf(text, ", %" PRIu64 "%% of that", share_of(100, first->ns, ns));
-    add_taken(text, " behind ", why_culprit_words(why, first));
-    add_hottest(text, " in ", &first->hot);
+    for (unsigned i = 0; i < why->culprits->len; i++) {
+        const struct why_culprit *culprit = why->culprits->pdata[i];
+        bool neighbour =
+            culprit->relation == WHY_NEIGHBOUR && (culprit->service || !culprit->has_unlisted);
+        uint64_t percent = share_of(100, culprit->ns, ns);
+        if (i && (!neighbour || percent < NOTABLE_PERCENT))
+            continue;
+        g_string_append_printf(text, i ? " and %" PRIu64 "%%" : ", %" PRIu64 "%% of that", percent);
+        add_taken(text, " behind ", why_culprit_words(why, culprit));
+        add_hottest(text, " in ", &culprit->hot);
+        if (neighbour)
+            return;
+    }
 }
 
 /* The first waker, and the last thread along the chain, where the time really went. */
@@ -168,10 +197,9 @@ static void add_wakers(GString *text, const struct why_place *place)
     add_taken(text, ", until woken by ", why_who_words(&last->who, pid));
     while (last + 1 < waker->hops + waker->hop_count && last[1].kind == REC_WAKER_THREAD)
         add_taken(text, ", which waited for ", why_who_words(&(++last)->who, pid));
-    if (last->blocked_ns)
-        add_taken(text, ", which was ", why_wait_words(last->blocker, last->before->function));
-    else if (last->before)
-        g_string_append_printf(text, ", which was running in %s", last->before->function);
+    char *doing = why_hop_words(last);
+    if (doing)
+        add_taken(text, ", which was ", doing);
 }
 
 static uint32_t hung_on_locks(const struct why *why, uint32_t pid)
@@ -185,17 +213,20 @@ static uint32_t hung_on_locks(const struct why *why, uint32_t pid)
     return threads;
 }
 
+static void add_thread(GString *text, const struct why_who *who)
+{
+    if (who->tid != who->pid)
+        g_string_append_printf(text, "thread %s (tid %u) of ", who->thread, who->tid);
+    g_string_append(text, who->process);
+}
+
 static void add_stuck(GString *text, const struct why *why, const struct why_place *place)
 {
     const struct why_stall *wait = &place->longest;
-    if (wait->who.tid != wait->who.pid) {
-        add_taken(text, "", why_who_words(&wait->who, wait->who.pid));
-        g_string_append(text, " of ");
-    }
-    g_string_append(text, wait->who.process);
+    add_thread(text, &wait->who);
     add_taken(text, " has been ", why_wait_words(place->blocker, wait->stack->function));
     add_taken(text, wait->older ? " for at least " : " for ", format_duration(wait->ns));
-    add_taken(text, ", ", why_since_words(wait));
+    add_taken(text, ", ", why_since_words(why, wait));
     uint32_t hung = place->blocker == BLOCKER_LOCK ? hung_on_locks(why, wait->who.pid) : 0;
     if (hung > 1)
         g_string_append_printf(text, "; %u threads are stuck on locks, which may be a deadlock",
@@ -207,7 +238,10 @@ static void add_stuck(GString *text, const struct why *why, const struct why_pla
 static void add_blocked_cause(GString *text, const struct why_place *place)
 {
     uint32_t threads = place->verdict == WHY_STUCK ? place->stuck_threads : place->threads;
-    add_subject(text, place->longest.who.process, threads);
+    if (threads > 1)
+        add_subject(text, place->longest.who.process, threads);
+    else
+        add_thread(text, &place->longest.who);
     add_part(text, " spent ", why_place_ns(place), place->lifetime_ns / place->threads * threads);
     add_taken(text, " ", why_wait_words(place->blocker, place->longest.stack->function));
     add_wakers(text, place);
@@ -223,12 +257,18 @@ static void add_idle_cause(GString *text, const struct why *why)
     add_taken(text, " in ", format_duration(MIN(why->covered_ns, why_total_ns(&why->times))));
     if (why->places->len) {
         const struct why_place *place = why->places->pdata[0];
-        for (unsigned i = 1; i < why->places->len; i++)
-            if (((struct why_place *)why->places->pdata[i])->ns > place->ns)
-                place = why->places->pdata[i];
         add_taken(text, ", and was ",
                   why_wait_words(place->blocker, place->longest.stack->function));
     }
+}
+
+static const struct why_stall *longest_stall_elsewhere(const struct why *why,
+                                                       const struct why_place *place)
+{
+    array_each (const struct why_stall, stall, why->stalls)
+        if (!place || !stall->stack || stall->blocker != place->blocker)
+            return stall;
+    return NULL;
 }
 
 /* What the first sentence leaves out and must not be missed: a stuck thread, or else a stall. */
@@ -236,6 +276,12 @@ static void add_second_sentence(GString *text, const struct why *why)
 {
     bool blocked = why->cause == WHY_CAUSE_BLOCKED;
     const struct why_place *first = blocked ? why->places->pdata[0] : NULL;
+    if (first && why->short_of_cpu) {
+        add_taken(text, " It also waited ",
+                  format_duration(why->times.waiting_ns + why->times.throttled_ns));
+        add_culprits(text, why);
+        g_string_append_c(text, '.');
+    }
     if (first && first->verdict != WHY_ROUTINE)
         return;
     for (unsigned i = 0; i < why->places->len; i++) {
@@ -246,12 +292,12 @@ static void add_second_sentence(GString *text, const struct why *why)
             return;
         }
     }
-    const struct why_stall *stall = (const struct why_stall *)(void *)why->stalls->data;
-    if (why->cause == WHY_CAUSE_CPU || why->cause == WHY_CAUSE_QUOTA || !why->stalls->len ||
-        stall->ns < NOTABLE_STALL_NS || (first && stall->stack == first->longest.stack))
+    const struct why_stall *stall = longest_stall_elsewhere(why, first);
+    if (!stall || stall->ns < NOTABLE_STALL_NS || why->short_of_cpu)
         return;
-    add_taken(text, " Its longest stall was ", format_duration(stall->ns));
-    add_taken(text, " at ", format_time_local(stall->start_ns));
+    add_taken(text, first ? " It also stalled for " : " Its longest stall was ",
+              format_duration(stall->ns));
+    add_taken(text, " at ", why_time_words(why, stall->start_ns));
     add_taken(text, ", ", why_stall_words(stall));
     g_string_append_c(text, '.');
 }
@@ -264,7 +310,8 @@ char *why_summary(const struct why *why)
         g_string_append(text, "There are no scheduling records of this selection in this range");
         break;
     case WHY_CAUSE_CPU:
-        add_cpu_cause(text, why);
+        add_active_part(text, why, " waited ", why->times.waiting_ns + why->times.throttled_ns);
+        add_culprits(text, why);
         break;
     case WHY_CAUSE_QUOTA:
         add_active_part(text, why, " spent ", why->times.throttled_ns);

@@ -1,11 +1,9 @@
 #include <errno.h>
 #include <inttypes.h>
 
-#include "analysis/blocker.h"
 #include "base/amounts.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "base/wall_time.h"
 #include "export/why_json.h"
 #include "export/why_words.h"
 #include "profctl/query.h"
@@ -80,10 +78,17 @@ static void print_breakdown(const struct why *why)
     table_print(table);
 }
 
+/* Such rows are shown only with --limit. */
+static bool is_slight(const struct why *why, uint64_t ns, unsigned rows)
+{
+    uint64_t span_ns = MIN(why->covered_ns, why_total_ns(&why->times));
+    return rows == DEFAULT_ROWS && ns < MIN(span_ns / SMALL_PART, 10 * NS_PER_MS);
+}
+
 static void print_culprits(const struct why *why, unsigned rows)
 {
     uint64_t queued_ns = why->times.waiting_ns + why->times.throttled_ns;
-    if (!why->culprits->len || queued_ns < NS_PER_MS)
+    if (!why->culprits->len || is_slight(why, queued_ns, rows))
         return;
     puts("\nWaited for a CPU behind");
     for (unsigned i = 0; i < MIN(why->culprits->len, rows); i++) {
@@ -92,9 +97,10 @@ static void print_culprits(const struct why *why, unsigned rows)
             break;
         const struct stack_note *hottest = culprit->hot.functions[0].note;
         g_autofree char *who = why_culprit_words(why, culprit);
-        g_autofree char *text =
-            g_strconcat(who, culprit->relation == WHY_NEIGHBOUR ? ", a neighbour" : "",
-                        hottest ? ", in " : NULL, hottest ? hottest->brief : NULL, NULL);
+        g_autofree char *text = g_strconcat(
+            who,
+            culprit->relation == WHY_NEIGHBOUR && culprit->processes == 1 ? ", a neighbour" : "",
+            hottest ? ", in " : NULL, hottest ? hottest->brief : NULL, NULL);
         print_row(culprit->ns, text);
     }
 }
@@ -112,15 +118,12 @@ static void print_wakers(const struct why_place *place)
         g_autoptr(GString) text = g_string_new(who);
         if (hop->stack && hop->kind == REC_WAKER_THREAD)
             g_string_append_printf(text, " in %s", hop->stack->function);
-        if (hop->blocked_ns) {
-            g_autofree char *length = format_duration(hop->blocked_ns);
-            g_autofree char *wait = why_wait_words(hop->blocker, hop->before->brief);
-            g_string_append_printf(text, ", after %s %s", length, wait);
-        } else if (hop->before) {
-            g_string_append_printf(text, ", after running in %s", hop->before->brief);
-        }
-        print_line(UNDER_ROW, "%s %s", hop == waker->hops ? "woken by" : "itself woken by",
-                   text->str);
+        g_autofree char *doing = why_hop_words(hop);
+        uint64_t ns = hop->blocked_ns ?: hop->queued_ns;
+        g_autofree char *length = format_duration(ns);
+        if (doing)
+            g_string_append_printf(text, ", after %s%s%s", ns ? length : "", ns ? " " : "", doing);
+        print_line(UNDER_ROW, "%s %s", hop == waker->hops ? "woken by" : "that by", text->str);
     }
 }
 
@@ -139,9 +142,9 @@ static void print_place(const struct why *why, const struct why_place *place)
     g_string_append(text, wait);
     if (place->uninterruptible)
         g_string_append(text, " (uninterruptible)");
-    if (longest->ongoing && (place->hung_threads || place->verdict == WHY_STUCK)) {
-        g_autofree char *since = why_since_words(longest);
-        g_string_append_printf(text, ", %s%s", threads > 1 ? "the longest " : "", since);
+    if (why_is_stuck_now(place) || (longest->ongoing && place->hung_threads && threads == 1)) {
+        g_autofree char *since = why_since_words(why, longest);
+        g_string_append_printf(text, ", %s", since);
     }
     print_row(why_place_ns(place), text->str);
     if (place->verdict != WHY_IDLE)
@@ -151,13 +154,10 @@ static void print_place(const struct why *why, const struct why_place *place)
 static void print_places(const struct why *why, bool idle, unsigned rows)
 {
     unsigned shown = 0, more = 0;
-    uint64_t least_ns = rows == DEFAULT_ROWS
-                            ? MIN(why->covered_ns, why_total_ns(&why->times)) / SMALL_PART / 10
-                            : 0;
     for (unsigned i = 0; i < why->places->len; i++) {
         const struct why_place *place = why->places->pdata[i];
-        if ((place->verdict == WHY_IDLE) != idle ||
-            (i && place->ns < least_ns && place->longest.ns < 10 * NS_PER_MS))
+        bool is_cause = i == 0 && why->cause == WHY_CAUSE_BLOCKED;
+        if ((place->verdict == WHY_IDLE) != idle || (!is_cause && is_slight(why, place->ns, rows)))
             continue;
         if (!shown)
             puts(idle ? "\nIdle" : "\nBlocked");
@@ -176,13 +176,13 @@ static void print_stalls(const struct why *why, unsigned rows)
 {
     for (unsigned i = 0; i < MIN(why->stalls->len, rows); i++) {
         const struct why_stall *stall = &g_array_index(why->stalls, struct why_stall, i);
-        if (stall->ns < NS_PER_MS)
+        if (is_slight(why, stall->ns, rows) && (i || !why->short_of_cpu))
             break;
         if (i == 0)
             puts("\nLongest stalls");
         g_autofree char *start = stall->ongoing || stall->older
-                                     ? why_since_words(stall)
-                                     : format_time_local(stall->start_ns);
+                                     ? why_since_words(why, stall)
+                                     : why_time_words(why, stall->start_ns);
         g_autofree char *words = why_stall_words(stall);
         g_autofree char *text = why->threads > 1
                                     ? g_strdup_printf("%s: %s (tid %u) %s", start,

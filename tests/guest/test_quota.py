@@ -1,0 +1,37 @@
+"""Waits that a cgroup's CPU quota causes are told from those behind other tasks."""
+import json
+import time
+from pathlib import Path
+
+import pytest
+from harness import PROFCTL, WORKLOADS, Process, run
+
+pytestmark = pytest.mark.guest
+
+CGROUPS = Path("/sys/fs/cgroup")
+
+
+def throttled_ns(cgroup):
+    lines = (cgroup / "cpu.stat").read_text().splitlines()
+    return int(dict(line.split() for line in lines)["throttled_usec"]) * 1000
+
+
+def test_why_names_the_quota_of_a_parent_cgroup(start_profd):
+    (CGROUPS / "cgroup.subtree_control").write_text("+cpu")
+    limited = CGROUPS / "limited"
+    (limited / "child").mkdir(parents=True)
+    (limited / "cgroup.subtree_control").write_text("+cpu")
+    (limited / "cpu.max").write_text("20000 100000")
+    procs = limited / "child/cgroup.procs"
+    profd = start_profd("--include-cgroup", "/limited")
+    spin = WORKLOADS / "waits", "spin", 1
+    with Process(*spin, preexec_fn=lambda: procs.write_text("0")) as process:
+        time.sleep(3)
+    live = profd.report("why", "--since", "1h", "--pid", process.pid)
+    profd.stop()
+    command = PROFCTL, "why", "--from", profd.dir, "--pid", process.pid
+    print(run(*command).stdout)
+    for report in live, json.loads(run(*command, "--json").stdout):
+        assert (report["cause"], report["culprits"][0]["kind"]) == ("quota", "quota")
+        assert "throttled by its CPU quota of 20 ms every 100 ms" in report["summary"]
+        assert report["throttled_ns"] == pytest.approx(throttled_ns(limited), rel=0.3)

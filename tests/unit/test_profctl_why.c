@@ -1,0 +1,342 @@
+#include <unistd.h>
+
+#include "analysis/stack_time.h"
+#include "analysis/why.h"
+#include "scene.h"
+
+#define TEST(name) static void name(G_GNUC_UNUSED void **state)
+#define MS(ms) ((uint64_t)(ms)*NS_PER_MS)
+#define CONDITION ";pthread_cond_wait;k:futex_wait;k:schedule"
+#define MUTEX ";pthread_mutex_lock;k:futex_wait;k:schedule"
+
+static uint32_t add_thread(struct scene *scene, uint32_t pid, uint32_t tid, const char *name)
+{
+    const struct rec_thread thread = {.pid = pid, .tid = tid, .process_name = "api", .name = name};
+    return rec_writer_thread(scene->writer, &thread);
+}
+
+/* In each of these seconds it runs, waits behind the holder, and is briefly blocked for the rest.
+ */
+static void work(struct scene *scene, uint32_t thread, int from_s, int to_s, uint64_t run_ns,
+                 struct rec_holder holder, const char *frames)
+{
+    for (int second = from_s; second < to_s; second++) {
+        const struct rec_activity activity = {
+            .thread = thread,
+            .start_ns = SECONDS(second),
+            .end_ns = SECONDS(second + 1),
+            .run_ns = run_ns,
+            .wait_ns = holder.ns,
+            .blocked_ns = NS_PER_S - run_ns - holder.ns,
+            .switches = 100,
+            .holders = &holder,
+            .holder_count = !!holder.ns,
+            .quota_us = holder.kind == REC_HOLDER_QUOTA ? 20000 : 0,
+            .quota_period_us = 100000,
+            .state = REC_RUNNING,
+            .state_since_ns = SECONDS(second + 0.5),
+        };
+        rec_writer_activity(scene->writer, &activity);
+        uint64_t start_ns = SECONDS(second + 0.25);
+        rec_writer_block(scene->writer, &(struct rec_block){.thread = thread,
+                                                            .stack = scene_stack(scene, frames),
+                                                            .start_ns = start_ns,
+                                                            .from_ns = start_ns,
+                                                            .end_ns = start_ns + 1000,
+                                                            .weight_ns = MS(1)});
+    }
+}
+
+/* Blocked from since_s, which may be 0 for unknown, through all of from_s to to_s. */
+static void stay(struct scene *scene, uint32_t thread, int since_s, int from_s, int to_s,
+                 const char *frames)
+{
+    rec_writer_activity(scene->writer, &(struct rec_activity){.thread = thread,
+                                                              .start_ns = SECONDS(from_s),
+                                                              .end_ns = SECONDS(to_s),
+                                                              .blocked_ns = SECONDS(to_s - from_s),
+                                                              .state = REC_SLEEPING,
+                                                              .state_since_ns = SECONDS(since_s)});
+    rec_writer_block(scene->writer, &(struct rec_block){.thread = thread,
+                                                        .stack = scene_stack(scene, frames),
+                                                        .ongoing = true,
+                                                        .start_ns = SECONDS(since_s),
+                                                        .from_ns = SECONDS(from_s),
+                                                        .end_ns = SECONDS(to_s)});
+}
+
+static struct scene begin_with_pool(const char *path, int from_s, int to_s)
+{
+    struct scene scene = scene_begin(path, from_s, 49);
+    for (uint32_t tid = 100; tid < 150; tid++)
+        stay(&scene, add_thread(&scene, 7, tid, "pool"), 0, from_s, to_s, "pool_main" CONDITION);
+    return scene;
+}
+
+static void assert_summary(const char *options, const char *summary)
+{
+    g_autofree char *command = g_strconcat("profctl why --from . --json ", options, NULL);
+    g_autoptr(json_object) report = scene_run_json(command);
+    assert_json_text(report, "/summary", summary);
+}
+
+static const struct rec_holder nobody;
+
+TEST(a_neighbour_is_named_with_what_it_ran_at_the_time)
+{
+    struct scene scene = begin_with_pool("a.rec", 10, 20);
+    uint32_t api = add_thread(&scene, 7, 7, "api"),
+             backup = scene_process(&scene, 812, "backup", NULL);
+    work(&scene, api, 10, 17, MS(100), nobody, "main;k:ep_poll");
+    work(&scene, api, 17, 20, MS(100), (struct rec_holder){REC_HOLDER_THREAD, backup, MS(700)},
+         "main;k:ep_poll");
+    scene_samples(&scene, 12, backup, scene_stack(&scene, "main;scan"), 300);
+    scene_samples(&scene, 18, backup, scene_stack(&scene, "main;deflate"), 30);
+    scene_end(&scene, 20);
+    assert_summary(
+        "--pid 7",
+        "api waited 2.1 s of 10 s for a CPU, 100% of that behind backup (pid 812) in deflate.");
+}
+
+TEST(a_quota_is_no_part_of_waiting)
+{
+    struct scene scene = begin_with_pool("a.rec", 10, 13);
+    work(&scene, add_thread(&scene, 7, 7, "api"), 10, 13, MS(200),
+         (struct rec_holder){REC_HOLDER_QUOTA, 0, MS(800)}, "main");
+    scene_end(&scene, 13);
+    assert_summary("", "api spent 2.4 s of 3 s throttled by its CPU quota of 20 ms every 100 ms.");
+    g_autoptr(json_object) report = scene_run_json("profctl why --from . --json");
+    assert_json_int(report, "/waiting_ns", 0);
+    assert_json_int(report, "/throttled_ns", MS(2400));
+    g_autoptr(json_object) sched = scene_run_json("profctl sched --from . --json");
+    assert_json_int(sched, "/threads/0/throttled_ns", MS(2400));
+}
+
+TEST(many_culprits_are_grouped_by_unit_and_told_apart)
+{
+    const struct rec_cgroup own = {.unit = "api.service"}, other = {.unit = "build.service"};
+    struct scene scene = scene_begin("a.rec", 10, 49);
+    uint32_t api = scene_process(&scene, 7, "api", &own);
+    for (int i = 0; i < 9; i++) {
+        uint32_t holder = i < 6   ? scene_process(&scene, 20 + i, i ? "cc1" : "make", &other)
+                          : i < 8 ? scene_process(&scene, 8, "helper", &own)
+                                  : api;
+        work(&scene, api, 10 + i, 11 + i, MS(100),
+             (struct rec_holder){REC_HOLDER_THREAD, holder, MS(500 + i)}, "main");
+    }
+    scene_end(&scene, 19);
+    g_autoptr(json_object) report = scene_run_json("profctl why --from . --json --pid 7");
+    assert_json_text(report, "/culprits/0/text", "6 processes of build.service, such as cc1");
+    assert_json_int(report, "/culprits/0/ns", MS(3015));
+    assert_json_text(report, "/culprits/1/text", "helper (pid 8) of its own service");
+    assert_json_text(report, "/culprits/2/kind", "own_threads");
+}
+
+TEST(a_thread_that_stopped_working_is_found_by_its_history)
+{
+    struct scene scene = begin_with_pool("a.rec", 10, 100);
+    uint32_t worker = add_thread(&scene, 7, 8, "worker");
+    work(&scene, worker, 10, 50, MS(300), nobody, "serve;k:ep_poll");
+    stay(&scene, worker, 50, 50, 100, "serve;borrow" CONDITION);
+    scene_end(&scene, 100);
+    scene = begin_with_pool("b.rec", 100, 160);
+    stay(&scene, add_thread(&scene, 7, 8, "worker"), 50, 100, 160, "serve;borrow" CONDITION);
+    scene_end(&scene, 160);
+
+    const char *summary =
+        "thread worker (tid 8) of api has been waiting for another thread in pthread_cond_wait for "
+        "1.83 min, since 03:00:50.000; it was working until then.";
+    assert_summary("", summary);
+    assert_summary("--since 2027-01-02T03:02:00Z", summary);
+    g_auto(outcome_t) outcome = scene_run("profctl why --from . --at 2027-01-02T03:01:20Z");
+    assert_contains(outcome.out, "In the 40 s before: api ran for 12 s of 40 s.");
+    assert_contains(outcome.out, "BEFORE");
+}
+
+TEST(a_pool_whose_work_has_ended_is_idle)
+{
+    struct scene scene = scene_begin("a.rec", 10, 49);
+    for (uint32_t tid = 7; tid < 11; tid++) {
+        work(&scene, add_thread(&scene, 7, tid, "pool"), 10, 14, MS(10), nobody, "take" CONDITION);
+        stay(&scene, add_thread(&scene, 7, tid, "pool"), 14, 14, 70, "take" CONDITION);
+    }
+    scene_end(&scene, 70);
+    g_autoptr(json_object) report = scene_run_json("profctl why --from . --json");
+    assert_json_text(report, "/cause", "idle");
+}
+
+TEST(a_lock_leads_to_what_kept_its_holder_from_a_cpu)
+{
+    struct scene scene = begin_with_pool("a.rec", 10, 11);
+    uint32_t needer = add_thread(&scene, 7, 7, "api"), holder = add_thread(&scene, 7, 9, "holder");
+    const struct rec_holder hog = {REC_HOLDER_THREAD, scene_process(&scene, 30, "hog", NULL),
+                                   MS(700)};
+    rec_writer_activity(scene.writer, &(struct rec_activity){.thread = needer,
+                                                             .start_ns = SECONDS(10),
+                                                             .end_ns = SECONDS(11),
+                                                             .run_ns = MS(200),
+                                                             .blocked_ns = MS(800)});
+    rec_writer_block(scene.writer,
+                     &(struct rec_block){.thread = needer,
+                                         .stack = scene_stack(&scene, "main;save" MUTEX),
+                                         .start_ns = MS(10100),
+                                         .from_ns = MS(10100),
+                                         .end_ns = MS(10900),
+                                         .waker = REC_WAKER_THREAD,
+                                         .waker_thread = holder,
+                                         .waker_stack = scene_stack(&scene, "flush;unlock")});
+    rec_writer_wait(scene.writer, &(struct rec_wait){holder, 0, MS(10150), MS(10850), &hog, 1});
+    scene_end(&scene, 11);
+    assert_summary("--pid 7",
+                   "api spent 800 ms of 1 s blocked on a lock in save, until woken by thread "
+                   "holder (tid 9), which was waiting for a CPU behind hog (pid 30).");
+    assert_prints(
+        "profctl snapshot --from . --tid 7 --kind wakeup",
+        "api;main;save;pthread_mutex_lock;futex_wait_[k];schedule_[k];--;unlock;flush;api 800000\n",
+        NULL);
+    /* The block's own times count, and not an even share of its second. */
+    assert_prints("profctl snapshot --from . --tid 7 --kind offcpu --since 2027-01-02T03:00:10.9Z",
+                  "", NULL);
+}
+
+TEST(stacks_gives_each_state_and_the_age_of_an_old_stack)
+{
+    struct scene scene = scene_begin("a.rec", 10, 49);
+    work(&scene, add_thread(&scene, 7, 7, "api"), 10, 12, MS(900), nobody, "main;nap");
+    stay(&scene, add_thread(&scene, 7, 8, "a\033b"), 5, 10, 12, "take;k:schedule");
+    stay(&scene, add_thread(&scene, 7, 9, "old"), 0, 10, 12, "take;k:schedule");
+    scene_end(&scene, 12);
+    assert_prints(
+        "profctl stacks --from .",
+        "api (pid 7, tid 7): running for 500 ms, since 2027-01-02 03:00:11.500; its stack is from "
+        "750 ms earlier\n    nap\n    main\n\n"
+        "a?b (pid 7, tid 8): sleeping for 7 s, since 2027-01-02 03:00:05.000\n"
+        "old (pid 7, tid 9): sleeping since before profd could see\n    schedule_[k]\n    take\n",
+        NULL);
+}
+
+TEST(names_stay_text)
+{
+    g_autoptr(GRand) random = g_rand_new_with_seed(1);
+    struct scene scene = scene_begin("a.rec", 10, 49);
+    for (uint32_t pid = 1; pid < 40; pid++) {
+        g_autofree char *name = scene_hostile_name(random),
+                        *frames = g_strconcat(name, MUTEX, NULL);
+        uint32_t thread = scene_process(&scene, pid, name, NULL);
+        work(&scene, thread, 10, 11, MS(1),
+             (struct rec_holder){REC_HOLDER_THREAD, MAX(thread - 1, 1), MS(500)}, frames);
+        stay(&scene, thread, 11, 11, 13, frames);
+    }
+    scene_end(&scene, 13);
+    g_auto(outcome_t) outcome = scene_run("profctl why --from . -n 0 && profctl stacks --from .");
+    assert_int_equal(outcome.code, 0);
+    assert_printable(outcome.out);
+    json_object_put(scene_run_json("profctl why --from . --json"));
+}
+
+TEST(memory_does_not_grow_with_the_range)
+{
+    g_autoptr(why_t) why = why_new();
+    uint32_t pid = 1;
+    for (int window = 10; window < 40; window++) {
+        struct scene scene = scene_begin("a.rec", window, 49);
+        for (int i = 0; i < 300; i++, pid += 2) {
+            g_autofree char *name = g_strdup_printf("job%u", pid);
+            const struct rec_holder holder = {REC_HOLDER_THREAD,
+                                              scene_process(&scene, pid + 1, name, NULL), MS(1)};
+            work(&scene, scene_process(&scene, pid, name, NULL), window, window + 1, MS(1), holder,
+                 name);
+        }
+        int fd = dup(scene.fd);
+        scene_end(&scene, window + 1);
+        g_autoptr(recording_t) recording = recording_open(fd, "a.rec", NULL);
+        struct view view = view_of(recording, RANGE_ALL);
+        why_add(why, &view);
+        close(fd);
+    }
+    assert_in_range(g_hash_table_size(why->threads_by_id), 300, 600);
+    assert_in_range(g_hash_table_size(why->places_by_key), 1, 3000);
+    assert_in_range(g_hash_table_size(why->culprits_by_key), 1, 4000);
+    why_finish(why, NULL, false);
+    uint64_t charged_ns = 0;
+    for (unsigned i = 0; i < why->culprits->len; i++)
+        charged_ns += ((struct why_culprit *)why->culprits->pdata[i])->ns;
+    assert_int_equal(why->threads, 9000);
+    assert_int_equal(charged_ns, MS(9000));
+}
+
+static void sum_by_state(void *sums, const struct stack_time *time)
+{
+    ((uint64_t *)sums)[time->state] += time->ns;
+}
+
+/* Each millisecond is in one state, and half of the blocks are written, exactly or as samples. */
+static void record_randomly(struct scene *scene, GRand *random, uint64_t *truth)
+{
+    uint32_t thread = add_thread(scene, 7, 7, "api"), stack = scene_stack(scene, "main");
+    for (int second = 10; second < 13; second++) {
+        struct rec_activity activity = {
+            .thread = thread, .start_ns = SECONDS(second), .end_ns = SECONDS(second + 1)};
+        for (uint64_t from_ns = activity.start_ns, ns = 0; from_ns < activity.end_ns;
+             from_ns += ns) {
+            ns = MS(g_rand_int_range(random, 1, 300));
+            ns = MIN(ns, activity.end_ns - from_ns);
+            enum rec_state now = g_rand_int_range(random, REC_RUNNING, REC_EXITED);
+            truth[now] += ns;
+            *(now == REC_RUNNING   ? &activity.run_ns
+              : now == REC_WAITING ? &activity.wait_ns
+                                   : &activity.blocked_ns) += ns;
+            activity.uninterruptible_ns += now == REC_UNINTERRUPTIBLE ? ns : 0;
+            if (now >= REC_SLEEPING && g_rand_boolean(random))
+                rec_writer_block(
+                    scene->writer,
+                    &(struct rec_block){.thread = thread,
+                                        .stack = stack,
+                                        .uninterruptible = now == REC_UNINTERRUPTIBLE,
+                                        .start_ns = from_ns,
+                                        .from_ns = from_ns,
+                                        .end_ns = from_ns + ns,
+                                        .weight_ns = g_rand_boolean(random) ? 3 * ns : 0});
+        }
+        rec_writer_activity(scene->writer, &activity);
+    }
+}
+
+TEST(adjacent_ranges_add_up_to_the_truth)
+{
+    for (uint32_t seed = 0; seed < 200; seed++) {
+        g_autoptr(GRand) random = g_rand_new_with_seed(seed);
+        struct scene scene = scene_begin("a.rec", 10, 49);
+        uint64_t truth[REC_EXITED] = {0}, sums[REC_EXITED] = {0};
+        record_randomly(&scene, random, truth);
+        int fd = dup(scene.fd);
+        scene_end(&scene, 13);
+        g_autoptr(recording_t) recording = recording_open(fd, "a.rec", NULL);
+        struct view view = {recording, .until_ns = SECONDS(9.5)};
+        while (view.until_ns < SECONDS(13)) {
+            view.since_ns = view.until_ns;
+            view.until_ns += g_rand_int_range(random, 1, 1500000000);
+            view_visit_stack_times(&view, STACKS_WALL, sum_by_state, sums);
+        }
+        for (enum rec_state each = REC_WAITING; each < REC_EXITED; each++)
+            assert_in_range(sums[each] + 20, truth[each], truth[each] + 40);
+        close(fd);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        SCENE_TEST(a_neighbour_is_named_with_what_it_ran_at_the_time),
+        SCENE_TEST(a_quota_is_no_part_of_waiting),
+        SCENE_TEST(many_culprits_are_grouped_by_unit_and_told_apart),
+        SCENE_TEST(a_thread_that_stopped_working_is_found_by_its_history),
+        SCENE_TEST(a_pool_whose_work_has_ended_is_idle),
+        SCENE_TEST(a_lock_leads_to_what_kept_its_holder_from_a_cpu),
+        SCENE_TEST(stacks_gives_each_state_and_the_age_of_an_old_stack),
+        SCENE_TEST(names_stay_text),
+        SCENE_TEST(memory_does_not_grow_with_the_range),
+        SCENE_TEST(adjacent_ranges_add_up_to_the_truth),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
