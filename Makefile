@@ -14,7 +14,7 @@ BPFTOOL := $(shell packaging/find-bpftool)
 endif
 
 ARM64 := $(filter aarch64,$(shell uname -m))
-LIBRARIES := glib-2.0 json-c zlib libbpf libelf libdw liblzma libseccomp libsystemd inih libprotobuf-c
+LIBRARIES := glib-2.0 json-c zlib libdeflate libbpf libelf libdw liblzma libseccomp libsystemd inih libprotobuf-c
 WARNINGS := -Wall -Wextra $(WERROR) -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes
 INCLUDES := -D_GNU_SOURCE -Iinclude -Iuserspace -Idaemon -isystem $(BUILD)/bpf -isystem $(BUILD)/proto \
 	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(LIBRARIES) 2>/dev/null))

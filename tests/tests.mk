@@ -34,6 +34,8 @@ bench:
 	@tests/isolate $(PYTHON) tests/bench/sampling.py $(RUNS)
 	@$(MAKE) $(BUILD)/tests/fixtures/simulate
 	@$(PYTHON) tests/bench/exports.py $(RUNS)
+	@$(MAKE) $(BUILD)/tests/bench/busy_host
+	@$(PYTHON) tests/bench/history.py $(RUNS)
 	@$(MAKE) $(REPORT_SCENES)
 	@$(PYTHON) tests/bench/report.py $(RUNS)
 	@tests/isolate $(PYTHON) tests/bench/diffs.py $(RUNS)
@@ -71,4 +73,7 @@ $(BUILD)/tests/workloads/%: tests/workloads/%.c $(wildcard tests/workloads/*.h)
 		-fno-optimize-sibling-calls -U_FORTIFY_SOURCE -o $@ $< -pthread
 
 $(BUILD)/tests/bench/attach: $(BUILD)/tests/bench/attach.o
+	@$(LINK)
+
+$(BUILD)/tests/bench/busy_host: $(BUILD)/tests/bench/busy_host.o $(BUILD)/libprofd.a
 	@$(LINK)

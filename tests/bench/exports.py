@@ -23,9 +23,10 @@ CASES = [
 ]
 
 
-def measure(directory: Path, format: str) -> tuple[float, float, float, float]:
+def measure(directory: Path, format: str, *selection: str) -> tuple[float, ...]:
     out = directory / "out"
     command = [PROFCTL, "snapshot", "--from", directory, "--format", format, "-o", out]
+    command += selection
     start = time.monotonic()
     with subprocess.Popen(list(map(str, command)), stderr=subprocess.DEVNULL) as child:
         _, status, used = os.wait4(child.pid, 0)

@@ -3,11 +3,11 @@ import json
 import os
 import shutil
 import signal
-import tarfile
 import time
 
 import pytest
 from harness import PROFCTL, WORKLOADS, Profd, run, wait_for, work
+from timelines import read_schedviz
 
 SHAPES = WORKLOADS / "shapes"
 
@@ -60,10 +60,8 @@ def test_signals_and_failures_are_passed_on(daemon, spawn, tmp_path):
 
 def switches_in(recording, tid, tmp_path):
     run(PROFCTL, "snapshot", "--from", recording, "-o", tmp_path / "a.tar.gz")
-    word = f" prev_pid={tid} ".encode()
-    with tarfile.open(tmp_path / "a.tar.gz") as archive:
-        files = [archive.extractfile(each) for each in archive if each.isfile()]
-        return sum(file.read().count(word) for file in files)
+    runs = read_schedviz(tmp_path / "a.tar.gz").runs
+    return sum(each.tid == tid for each in runs)
 
 
 def test_named_recordings_overlap_and_keep_every_event(daemon, tmp_path):

@@ -152,7 +152,7 @@ static void load_ahead(const void *context, struct recording *recording)
 {
     const struct run *run = context;
     if (selector_may_select(run->selector, recording) && run->consumer)
-        recording_load(recording, REC_LOAD_STACKS);
+        recording_load(recording, REC_LOAD_SAMPLES);
 }
 
 static void consume(void *context, struct view *view)

@@ -2,6 +2,7 @@
 
 #include <endian.h>
 #include <errno.h>
+#include <libdeflate.h>
 #include <stddef.h>
 #include <unistd.h>
 #include <zlib.h>
@@ -40,7 +41,7 @@ _Static_assert(sizeof(struct chunk_header) == CHUNK_HEADER_BYTES, "part of the f
 
 static uint32_t checksum(const void *bytes, size_t size)
 {
-    return htole32(crc32_z(0, bytes, size));
+    return htole32(libdeflate_crc32(0, bytes, size));
 }
 
 void preamble_append(GString *out, struct seal seal)
@@ -149,6 +150,16 @@ uint64_t chunk_search(int fd, uint64_t offset, uint64_t limit)
     return limit;
 }
 
+/* Most of a long query's time goes here, and libdeflate needs less than half of zlib's. */
+static bool inflate_exactly(const void *stored, size_t stored_size, void *payload, size_t size)
+{
+    struct libdeflate_decompressor *inflater = libdeflate_alloc_decompressor();
+    bool good = inflater && libdeflate_zlib_decompress(inflater, stored, stored_size, payload, size,
+                                                       NULL) == LIBDEFLATE_SUCCESS;
+    libdeflate_free_decompressor(inflater);
+    return good;
+}
+
 struct cursor chunk_load(int fd, const struct chunk *chunk, GByteArray *buffer)
 {
     const struct cursor corrupt = {.bad = true};
@@ -162,10 +173,10 @@ struct cursor chunk_load(int fd, const struct chunk *chunk, GByteArray *buffer)
         return (struct cursor){stored, stored + stored_size, stored_size != chunk->size};
 
     uint8_t *payload = stored + stored_size;
-    uLongf size = chunk->size;
-    if (chunk->encoding != ENCODING_ZLIB || uncompress(payload, &size, stored, stored_size) != Z_OK)
+    if (chunk->encoding != ENCODING_ZLIB ||
+        !inflate_exactly(stored, stored_size, payload, chunk->size))
         return corrupt;
-    return (struct cursor){payload, payload + size, size != chunk->size};
+    return (struct cursor){payload, payload + chunk->size, false};
 }
 
 bool write_at(int fd, const GString *bytes, uint64_t offset)

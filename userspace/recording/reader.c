@@ -9,7 +9,8 @@
 #include "recording/events.h"
 
 enum {
-    COUNTERS_MAX = 4096
+    COUNTERS_MAX = 4096,
+    UNPACKED_BYTES_MAX = 8 << 20,
 };
 
 struct recording {
@@ -25,7 +26,8 @@ struct recording {
     uint64_t end_ns;
     struct health health;
     GByteArray *buffer;
-    GArray *chunks; /* those of the whole part, once a visit has listed them */
+    GArray *chunks;      /* those of the whole part, once a visit has listed them */
+    GPtrArray *unpacked; /* the payloads (GBytes) of the first of them, if they are samples */
     struct definitions definitions;
     unsigned loaded; /* kinds of definition */
 };
@@ -208,6 +210,7 @@ void recording_free(struct recording *recording)
         return;
     definitions_clear(&recording->definitions);
     g_clear_pointer(&recording->chunks, g_array_unref);
+    g_clear_pointer(&recording->unpacked, g_ptr_array_unref);
     g_byte_array_unref(recording->buffer);
     g_free(recording->counters);
     g_free(recording->cpus);
@@ -255,6 +258,30 @@ static void load_definitions(struct recording *recording, enum chunk_type type)
     }
 }
 
+static void unpack_samples(struct recording *recording)
+{
+    recording->unpacked = g_ptr_array_new_with_free_func((GDestroyNotify)g_bytes_unref);
+    size_t bytes = 0;
+    for (unsigned i = 0; i < recording->chunks->len && bytes < UNPACKED_BYTES_MAX; i++) {
+        const struct chunk *chunk = &g_array_index(recording->chunks, struct chunk, i);
+        struct cursor in =
+            chunk->type == CHUNK_SAMPLES ? load(recording, chunk) : (struct cursor){.bad = true};
+        g_ptr_array_add(recording->unpacked, in.bad ? NULL : g_bytes_new(in.at, chunk->size));
+        bytes += in.bad ? 0 : chunk->size;
+    }
+}
+
+static struct cursor payload_of(struct recording *recording, unsigned place)
+{
+    const GPtrArray *unpacked = recording->unpacked;
+    size_t size = 0;
+    const uint8_t *bytes = unpacked && place < unpacked->len && unpacked->pdata[place]
+                               ? g_bytes_get_data(unpacked->pdata[place], &size)
+                               : NULL;
+    return bytes ? (struct cursor){bytes, bytes + size, false}
+                 : load(recording, &g_array_index(recording->chunks, struct chunk, place));
+}
+
 void recording_load(struct recording *recording, enum rec_load load)
 {
     static const struct {
@@ -269,6 +296,8 @@ void recording_load(struct recording *recording, enum rec_load load)
         list_chunks(recording);
     while (recording->loaded < DEFINITION_KINDS && order[recording->loaded].load <= load)
         load_definitions(recording, order[recording->loaded++].type);
+    if (load == REC_LOAD_SAMPLES && !recording->unpacked)
+        unpack_samples(recording);
 }
 
 void recording_visit(struct recording *recording, const struct rec_visitor *visitor, void *context)
@@ -278,7 +307,7 @@ void recording_visit(struct recording *recording, const struct rec_visitor *visi
     for (unsigned i = 0; i < recording->chunks->len; i++) {
         const struct chunk *chunk = &g_array_index(recording->chunks, struct chunk, i);
         if (events_are_wanted(visitor, chunk->type) &&
-            !events_visit(&recording->definitions, chunk->type, load(recording, chunk), visitor,
+            !events_visit(&recording->definitions, chunk->type, payload_of(recording, i), visitor,
                           context))
             note_corrupt(recording, chunk->offset);
     }

@@ -52,6 +52,7 @@ enum rec_load {
     REC_LOAD_THREADS,
     REC_LOAD_LOCATIONS,
     REC_LOAD_STACKS,
+    REC_LOAD_SAMPLES, /* unpacks them ahead of a visit, up to a limit */
 };
 
 void recording_load(struct recording *recording, enum rec_load load);
