@@ -35,7 +35,7 @@ struct diff *diff_new(struct profile *profile);
 void diff_free(struct diff *diff);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(diff_t, diff_free)
 
-void diff_add(struct diff *diff, enum side side, const struct view *view);
+void diff_add(struct diff *diff, enum side which, const struct view *view);
 void diff_finish(struct diff *diff);
 
 /* By node, the time of the stacks that end there. The caller frees it. */

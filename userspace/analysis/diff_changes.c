@@ -20,7 +20,9 @@
 /* What a value is worth to a variance that is estimated by a median. */
 #define MEDIAN_EFFICIENCY 0.37
 /* Scatter counts as drift once it is this many standard deviations above what sampling gives. */
-#define DRIFT_DEVIATIONS 3
+#define DRIFT_DEVIATIONS 2
+/* Drift has heavy tails, like Student's t with this freedom: layout hits a few functions hard. */
+#define DRIFT_FREEDOM 3
 
 enum {
     LEAST_SAMPLES = 10,  /* on both sides together, for a test */
@@ -51,7 +53,7 @@ struct study {
     struct test *tests;
     double *own_ns, *sums; /* scratch, by node and by test */
     double left_ns[SIDES], batches[SIDES];
-    double drift, drift_freedom; /* a variance of log odds, and how well that is known */
+    double drift; /* a variance of log odds */
 };
 
 const char *verdict_name(enum verdict verdict)
@@ -172,8 +174,7 @@ static void measure_drift(struct study *study)
         g_array_index(ratios, double, i) = off * off / MEDIAN_SQUARE / *variance;
         *variance = off * off / MEDIAN_SQUARE - *variance;
     }
-    study->drift_freedom = MEDIAN_EFFICIENCY * ratios->len;
-    if (median(ratios) > 1 + DRIFT_DEVIATIONS * sqrt(2 / study->drift_freedom))
+    if (median(ratios) > 1 + DRIFT_DEVIATIONS * sqrt(2 / (MEDIAN_EFFICIENCY * ratios->len)))
         study->drift = MAX(median(variances), 0);
 }
 
@@ -205,7 +206,7 @@ static double z_of(const struct study *study, const struct test *test)
     }
     double binomial = MAX(pooled * (1 - pooled), 1e-12);
     double drift = study->drift * binomial;
-    uncertainty += drift * drift / MAX(study->drift_freedom, 1);
+    uncertainty += drift * drift / DRIFT_FREEDOM;
     double least =
         MAX(LEAST_DRIFT * LEAST_DRIFT * binomial, LEAST_JITTER * LEAST_JITTER / binomial);
     double variance = MAX(scatter, sampling) + MAX(drift, least);

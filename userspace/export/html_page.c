@@ -7,11 +7,10 @@
 #include "base/gzip_stream.h"
 
 #define FILE_OF(name) ".incbin \"userspace/report/" name "\"\n"
-#define EMBED(symbol, files)                                                      \
-    __asm__(".pushsection .rodata\n" #symbol ":\n" files ".byte 0\n.popsection"); \
-    extern const char symbol[]                                                    \
-        __attribute__((visibility("hidden"))) // NOLINT(bugprone-macro-parentheses)
+#define EMBED(symbol, files) \
+    __asm__(".pushsection .rodata\n" #symbol ":\n" files ".byte 0\n.popsection")
 
+extern const char report_body[], report_style[], report_script[];
 EMBED(report_body, FILE_OF("body.html"));
 EMBED(report_style, FILE_OF("style.css"));
 EMBED(report_script,
