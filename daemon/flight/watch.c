@@ -1,6 +1,5 @@
 #include "flight/watch.h"
 
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/amounts.h"
@@ -11,16 +10,11 @@
 #define BEFORE_NS (3 * NS_PER_S)
 #define AFTER_NS (2 * NS_PER_S)
 
-enum {
-    PRIORITY_AT_NICE_0 = 120
-};
-
 struct watch {
     struct flight *flight;
     struct store *store;
     uint64_t limit_bytes;
     uint32_t pid;
-    int32_t priority; /* of the daemon's ordinary threads */
     struct pace pace;
     uint64_t skipped;
 
@@ -40,8 +34,7 @@ struct search {
 struct watch *watch_new(struct flight *flight, struct store *store, uint64_t limit_bytes)
 {
     struct watch *watch = g_new(struct watch, 1);
-    *watch = (struct watch){flight, store, limit_bytes, getpid(),
-                            .priority = PRIORITY_AT_NICE_0 + getpriority(PRIO_PROCESS, 0)};
+    *watch = (struct watch){flight, store, limit_bytes, .pid = getpid()};
     return watch;
 }
 
@@ -59,11 +52,11 @@ static void consider(struct search *search, uint32_t thread, uint64_t start_ns, 
     /* A wait that an incident has seen already must not start one after the other. */
     if (end_ns - start_ns < search->batch->trigger_wait_ns || start_ns < watch->triggered_ns)
         return;
-    /* profd's background work is meant to wait, and saving an incident is more of it. */
+    /* Much of profd's own work is meant to wait, and saving an incident is more of it. */
     const struct task_info *task =
         &g_array_index(search->batch->digest->tasks, struct task_info, thread - 1);
-    if ((task->pid == watch->pid || task->parent_pid == watch->pid) &&
-        task->priority > watch->priority)
+    if (task->pid == watch->pid || (task->parent_pid == watch->pid &&
+                                    strncmp(task->process_name, "profd", strlen("profd")) == 0))
         return;
     search->count++;
     if (end_ns - start_ns <= search->worst.wait_ns)

@@ -92,6 +92,16 @@ def test_named_recordings_overlap_and_keep_every_event(daemon, tmp_path):
     assert switches_in(tmp_path / "a.rec", game.pid, tmp_path) == row["switches"]
 
 
+def test_what_was_recorded_outlives_the_daemon(start_profd, tmp_path):
+    profd = start_profd()
+    profd.ctl("record", "start", "a")
+    work(SHAPES, "gated", 5)
+    profd.stop()
+    summary = profd.report("record", "stop", "a", "-o", tmp_path / "a.rec")
+    assert "not running" in summary["problem"] and summary["lost"]["unrecorded_ns"]
+    assert "shapes" in names_in(tmp_path / "a.rec")
+
+
 def test_a_private_profd_leaves_nothing_behind(spawn, tmp_path_factory, tmp_path):
     scratch = tmp_path_factory.mktemp("t")
     options = {"env": {**os.environ, "TMPDIR": str(scratch)}}

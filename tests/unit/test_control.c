@@ -50,7 +50,7 @@ static void write_sample(struct daemon *daemon, uint32_t pid, int64_t time_ns)
     struct scene *window = &daemon->window;
     scene_samples(window, (double)time_ns / NS_PER_S, scene_process(window, pid, "app", NULL),
                   scene_stack(window, pid == EXITED_PID ? "old" : "new"), 1);
-    store_flush(daemon->store, clock_ns(CLOCK_REALTIME), &window->health);
+    store_flush(daemon->store, time_ns + 100 * NS_PER_MS, &window->health);
 }
 
 static void begin_window(struct daemon *daemon, int64_t start_ns)

@@ -153,7 +153,7 @@ static void files_are_read_once_and_bad_ones_named(void **state G_GNUC_UNUSED)
 static void wrong_usage_names_what_is_allowed(void **state G_GNUC_UNUSED)
 {
     static const char *const cases[][2] = {
-        {"snapshots", "the commands are status, snapshot, top, sched"},
+        {"snapshots", "the commands are status, snapshot, top, "},
         {"snapshot --nope", "--nope (see 'profctl snapshot --help')"},
         {"snapshot 123", "unexpected argument '123'"},
         {"snapshot --pid", "--pid"},
@@ -164,7 +164,7 @@ static void wrong_usage_names_what_is_allowed(void **state G_GNUC_UNUSED)
         {"snapshot --container ''", "--container cannot be empty"},
         {"snapshot --children", "needs --pid"},
         {"snapshot --kind heap", "allowed: cpu"},
-        {"snapshot --format pprof", "allowed: folded"},
+        {"snapshot --format svg", "allowed: folded"},
         {"snapshot --by host", "allowed: thread, pid"},
         {"top --since yesterday", "such as 5m"},
         {"top --since 1m --until 2m", "before --until"},

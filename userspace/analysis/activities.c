@@ -24,7 +24,8 @@ struct cutter {
 uint64_t view_overlap_ns(const struct view *view, uint64_t start_ns, uint64_t end_ns)
 {
     uint64_t since_ns = MAX(view->since_ns, recording_header(view->recording)->start_ns);
-    return excess_of(MIN(end_ns, view->until_ns), MAX(start_ns, since_ns));
+    uint64_t until_ns = MIN(view->until_ns, recording_end_ns(view->recording));
+    return excess_of(MIN(end_ns, until_ns), MAX(start_ns, since_ns));
 }
 
 uint32_t *view_thread_identities(const struct view *view)

@@ -116,6 +116,12 @@ static void copy_block(void *context, const struct rec_block *old)
         !(old->weight_ns ? view_has_time(copying->view, old->end_ns)
                          : cut_span(copying->view, &block.from_ns, &block.end_ns)))
         return;
+    /* One that outlasts the range keeps its end, to be reported whole, unless more may follow. */
+    const struct view *view = copying->view;
+    if (!view->cut_short && view->until_ns <= recording_end_ns(view->recording))
+        block.end_ns = old->end_ns;
+    else if (!old->weight_ns)
+        block.end_ns = CLAMP(recording_end_ns(view->recording), block.from_ns, block.end_ns);
     block.ongoing |= block.end_ns < old->end_ns;
     block.thread = rec_numbers_thread(copying->numbers, old->thread);
     block.stack = rec_numbers_stack(copying->numbers, old->stack);

@@ -25,6 +25,7 @@ struct family {
 struct recorder {
     const char *socket;
     struct private_profd *daemon;
+    char *directory; /* of the daemon's windows, in case it stops */
     int hold, fd;
     bool extra;
     uint64_t since_ns;
@@ -127,6 +128,14 @@ static bool find_daemon(struct recorder *recorder, uint32_t hz, bool descendants
     return true;
 }
 
+static char *find_directory(struct source *source, int64_t now_ns)
+{
+    g_autoptr(GArray) holdings = source_holdings(source, (struct range){now_ns, INT64_MAX}, NULL);
+    return holdings && holdings->len
+               ? g_path_get_dirname(g_array_index(holdings, struct holding, 0).path)
+               : NULL;
+}
+
 struct recorder *recorder_start(const char *socket, uint32_t hz, bool descendants, GError **error)
 {
     g_autoptr(recorder_t) recorder = g_new(struct recorder, 1);
@@ -144,6 +153,7 @@ struct recorder *recorder_start(const char *socket, uint32_t hz, bool descendant
         return NULL;
     recorder->since_ns = recorder->copied_ns = recorder->open_window_ns = clock_ns(CLOCK_MONOTONIC);
     recorder->copied_wall_ns = clock_ns(CLOCK_REALTIME);
+    recorder->directory = find_directory(recorder->source, recorder->copied_wall_ns);
     recorder->spool = event_spool_new(recorder->socket, recorder->since_ns, error);
     return recorder->spool ? g_steal_pointer(&recorder) : NULL;
 }
@@ -161,6 +171,7 @@ void recorder_free(struct recorder *recorder)
     close_fd(&recorder->hold);
     close_fd(&recorder->fd);
     private_profd_free(recorder->daemon);
+    g_free(recorder->directory);
     g_clear_error(&recorder->problem);
     g_free(recorder);
 }
@@ -187,10 +198,17 @@ json_object *recorder_finish(struct recorder *recorder, int *fd, GError **error)
         fail(&problem, EPIPE, "profd stopped meanwhile, and there are no samples from then on");
     close_fd(&recorder->hold);
     g_autoptr(source_t) source = source_new_daemon(recorder->socket);
-    if (source_sync(source, problem ? NULL : &problem))
+    bool answers = source_sync(source, problem ? NULL : &problem);
+    if (answers)
         event_spool_pull(recorder->spool, problem ? NULL : &problem);
 
     g_clear_pointer(&recorder->copier, g_thread_join);
+    struct source *files =
+        answers ? NULL : source_new_files((char *[]){recorder->directory, NULL}, NULL);
+    if (files) {
+        source_free(recorder->source);
+        recorder->source = files;
+    }
     recorder->until_ns = until_ns;
     recorder->batches = event_spool_batches(recorder->spool, problem ? NULL : &problem);
     copy_windows(recorder);
