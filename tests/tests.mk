@@ -32,6 +32,8 @@ bench:
 	@$(MAKE) $(PARALLEL) all $(WORKLOADS) $(BUILD)/tests/bench/attach $(BUILD)/tests/bench/empty.bpf.o
 	@$(PYTHON) tests/bench/switches.py $(RUNS)
 	@tests/isolate $(PYTHON) tests/bench/sampling.py $(RUNS)
+	@$(MAKE) $(RUNTIME_FIXTURES)
+	@tests/isolate $(PYTHON) tests/bench/names.py
 	@$(MAKE) $(BUILD)/tests/fixtures/simulate
 	@$(PYTHON) tests/bench/exports.py $(RUNS)
 	@$(MAKE) $(BUILD)/tests/bench/busy_host

@@ -12,6 +12,8 @@ CACHE = Path(os.environ.get("PROFD_KERNEL_CACHE", "/var/cache/profd-tests"))
 META_PACKAGES = ["linux-image-amd64", "linux-image-6.12-amd64", "linux-image-generic"]
 # Enough to mount this machine's root.
 MODULES = ["virtio_pci", "9pnet_virtio", "9p", "overlay"]
+# For a test to load. It needs no other.
+LATER_MODULE = "brd"
 DECOMPRESS = {".ko": ["cat"], ".xz": ["xz", "-dc"], ".zst": ["zstd", "-dc"]}
 
 
@@ -47,7 +49,14 @@ def keep_boot_files(root: Path, kept: Path) -> None:
     for index, module in enumerate(map(Path, in_load_order)):
         plain = output(*DECOMPRESS[module.suffix], module)
         (kept / "modules" / f"{index:02}.ko").write_bytes(plain)
+    [later] = root.glob(f"lib/modules/{release}/**/{LATER_MODULE}.ko*")
+    (kept / "later").mkdir()
+    (kept / f"later/{release}.ko").write_bytes(output(*DECOMPRESS[later.suffix], later))
     shutil.copy(image, kept / "vmlinuz")
+
+
+def later_module(release: str) -> Path:
+    return next(CACHE.glob(f"*/later/{release}.ko"))
 
 
 def download(meta_package: str, packages: set[str]) -> None:
@@ -58,11 +67,13 @@ def download(meta_package: str, packages: set[str]) -> None:
         for package in work.glob("*.deb"):
             output("dpkg", "-x", package, work / "root")
         keep_boot_files(work / "root", work / "kept")
+        if (CACHE / meta_package).exists():
+            (CACHE / meta_package).rename(work / "outdated")
         (work / "kept").rename(CACHE / meta_package)
 
 
 def missing() -> dict[str, set[str]]:
-    absent = [name for name in META_PACKAGES if not (CACHE / name).exists()]
+    absent = [name for name in META_PACKAGES if not (CACHE / name / "later").exists()]
     return {name: found for name in absent if (found := kernel_packages(name))}
 
 

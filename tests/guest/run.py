@@ -25,6 +25,7 @@ def job_script(command: list[str]) -> str:
         uname -rv
         cd {shlex.quote(str(CHECKOUT))}
         export PROFD_GUEST=1 PROFD_BUILD={shlex.quote(str(BUILD))}
+        export PROFD_KERNEL_CACHE={shlex.quote(str(kernels.CACHE))}
         export PATH={shlex.quote(os.environ["PATH"])}:/usr/local/bin:/usr/sbin:/sbin
         {shlex.join(command)} </dev/null && echo {shlex.quote(PASSED)}
         # Setting the line up waits for what is still being sent.

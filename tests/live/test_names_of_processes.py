@@ -83,7 +83,7 @@ def test_libraries_that_take_turns_at_one_address(profd, spawn, tmp_path):
     profile = profd.snapshot("--pid", loader.pid)
     assert_mostly(having(profile, "hot_a"), "main;even;run_plugin;hot_a$|^.trunc", 1)
     assert_mostly(having(profile, "hot_b"), "main;odd;run_plugin;hot_b$|^.trunc", 1)
-    assert_mostly(profile, "main;(even|odd);run_plugin;hot_.$", 0.85)
+    assert_mostly(uncut(profile), "main;(even|odd);run_plugin;hot_.$", 0.85)
 
     for library in libraries:
         library.unlink()
@@ -94,7 +94,9 @@ def test_libraries_that_take_turns_at_one_address(profd, spawn, tmp_path):
 def test_a_stripped_static_function_gets_no_neighbours_name(profd, tmp_path):
     library = build(tmp_path / "bare.so", "hot_bare", *LIBRARY, "-s")
     profile = profd.snapshot("--pid", work(WORKLOADS / "loader", 150, library).pid)
-    assert_mostly(profile, r"main;even;run_plugin;\[bare\.so\+0x[0-9a-f]+\]$", 0.8)
+    assert_mostly(
+        uncut(profile), r"main;even;run_plugin;\[bare\.so\+0x[0-9a-f]+\]$", 0.8
+    )
 
 
 @pytest.mark.parametrize("user", [[], ROOTLESS], ids=["root", "user namespace"])
@@ -119,7 +121,11 @@ def test_nothing_of_a_container_stays_pinned(profd, tmp_path):
             profd.snapshot("--pid", work(*under, program, 150).pid), "hot_pinned"
         )
     wait_for("umount", lambda: run("umount", mount, check=False).returncode == 0)
-    wait_for("the namespaces to be let go", lambda: "mnt:[" not in files_held(profd))
+    own = {os.readlink("/proc/self/ns/mnt")}
+    wait_for(
+        "the namespaces to be let go",
+        lambda: set(re.findall(r"mnt:\[\d+\]", files_held(profd))) <= own,
+    )
 
 
 @pytest.mark.parametrize("name", ["matching", "mismatched"])
@@ -159,9 +165,13 @@ def test_a_damaged_binary_costs_only_its_own_names(profd, spawn, tmp_path):
 def test_stripped_go(profd, name):
     profile = profd.snapshot("--pid", work(FIXTURES / "runtimes" / name, 500).pid)
     chain = "^runtime.goexit;runtime.main;main.main;main.middle;"
-    assert_mostly(having(profile, "main.leaf"), chain + "main.leaf")
+    assert_mostly(uncut(having(profile, "main.leaf")), chain + "main.leaf")
     if name == "go_cgo":
-        assert_mostly(having(profile, "memset"), chain + ".*_Cfunc_fill;.*memset")
+        # Before Go 1.21, nothing leads from C's stack back to the goroutine's.
+        callers = rf"({chain}.*_Cfunc_fill;.*|^\[truncated\];)"
+        assert_mostly(
+            having(profile, "memset"), callers + "runtime.asmcgocall;.*memset"
+        )
     else:
         assert share(only(profile, user_frames), is_named) >= 0.99
 
@@ -169,6 +179,6 @@ def test_stripped_go(profd, name):
 def test_rust(profd, tmp_path):
     program = shutil.copy(FIXTURES / "runtimes/rust", tmp_path)
     profile = profd.snapshot("--pid", work(program, 500).pid)
-    assert_mostly(profile, "^_start;.*;busy::main;.*busy::tally", 0.9)
+    assert_mostly(uncut(profile), "^_start;.*;busy::main;.*busy::tally", 0.9)
     mangled = re.compile(r"^_ZN|^_R|::h[0-9a-f]{16}|\$LT\$")
     assert not count(profile, lambda stack: any(map(mangled.search, stack)))

@@ -17,7 +17,7 @@ struct root {
 
 struct roots {
     GMutex lock;
-    GHashTable *by_namespace;
+    GHashTable *held;
     struct root *found; /* a living process's own, which a chroot may have moved */
 };
 
@@ -33,7 +33,7 @@ struct roots *roots_new(void)
 {
     struct roots *roots = g_new0(struct roots, 1);
     g_mutex_init(&roots->lock);
-    roots->by_namespace = g_hash_table_new_full(NULL, NULL, NULL, root_free);
+    roots->held = g_hash_table_new_full(NULL, NULL, NULL, root_free);
     return roots;
 }
 
@@ -42,7 +42,7 @@ void roots_free(struct roots *roots)
     if (!roots)
         return;
     g_clear_pointer(&roots->found, root_free);
-    g_hash_table_unref(roots->by_namespace);
+    g_hash_table_unref(roots->held);
     g_mutex_clear(&roots->lock);
     g_free(roots);
 }
@@ -61,20 +61,34 @@ static struct root *open_root(uint32_t pid, uint32_t mount_namespace)
     return g_memdup2(&root, sizeof(root));
 }
 
-/* Only roots_expire() frees what this returns. */
-static struct root *hold(struct roots *roots, const struct sample_record *sample)
+/* Opens it through the first of those processes that is in the namespace, unless key has one. */
+static struct root *hold_as(struct roots *roots, uint64_t key, const struct sample_record *sample,
+                            const uint32_t *inside, size_t count)
 {
-    void *key = GUINT_TO_POINTER(sample->mount_namespace);
-    g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&roots->lock);
-    struct root *root = g_hash_table_lookup(roots->by_namespace, key);
-    const uint32_t inside[] = {sample->task.tid, sample->task.pid, sample->task.parent_pid,
-                               (uint32_t)getpid()};
-    for (size_t i = 0; !root && i < G_N_ELEMENTS(inside); i++)
+    struct root *root = g_hash_table_lookup(roots->held, GSIZE_TO_POINTER(key));
+    for (size_t i = 0; !root && i < count; i++)
         if ((root = open_root(inside[i], sample->mount_namespace)))
-            g_hash_table_insert(roots->by_namespace, key, root);
+            g_hash_table_insert(roots->held, GSIZE_TO_POINTER(key), root);
     if (root)
         root->used_ns = MAX(root->used_ns, sample->header.time_ns);
     return root;
+}
+
+/*
+ * A container changes its root before it runs its program, so each program has its own; that of its
+ * namespace is for one that has gone already. Only roots_expire() frees what this returns.
+ */
+static struct root *hold(struct roots *roots, const struct sample_record *sample)
+{
+    const struct task_info *task = &sample->task;
+    const uint32_t inside[] = {task->tid, task->pid, task->parent_pid, (uint32_t)getpid()};
+    uint64_t program = hash_word(hash_word(sample->mount_namespace, task->process_start_ns),
+                                 (uint64_t)task->pid << 32 | (uint32_t)sample->instance.exec_count);
+    g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&roots->lock);
+    struct root *own = hold_as(roots, program, sample, inside, 1);
+    struct root *shared =
+        hold_as(roots, sample->mount_namespace, sample, inside, G_N_ELEMENTS(inside));
+    return own ? own : shared;
 }
 
 void roots_hold(struct roots *roots, const struct sample_record *sample)
@@ -98,7 +112,7 @@ void roots_expire(struct roots *roots, uint64_t now_ns)
     g_autoptr(GPtrArray) expired = g_ptr_array_new_with_free_func(root_free);
     g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&roots->lock);
     GHashTableIter each;
-    g_hash_table_iter_init(&each, roots->by_namespace);
+    g_hash_table_iter_init(&each, roots->held);
     for (void *root; g_hash_table_iter_next(&each, NULL, &root);) {
         if (((struct root *)root)->used_ns + HOLD_NS < now_ns) {
             g_ptr_array_add(expired, root);
