@@ -58,7 +58,7 @@ def unprocessable(message: str) -> Reply:
 
 
 class Pyroscope(ThreadingHTTPServer):
-    """Each of `script` sees one request in turn, and may answer in the server's place."""
+    """Each of `script` sees one request in turn, and may answer it."""
 
     max_samples, max_bytes, burst_bytes = 16000, 4 << 20, 2 << 20
     max_age, max_lead = 3600, 600
@@ -127,8 +127,8 @@ class Handler(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(text.encode())
 
-    def date_time_string(self, timestamp: float | None = None) -> str:
-        return super().date_time_string(time.time() - self.server.seconds_slow)
+    def date_time_string(self, timestamp: int | None = None) -> str:
+        return super().date_time_string(int(time.time()) - self.server.seconds_slow)
 
     def log_message(self, *arguments: Any) -> None:
         pass
