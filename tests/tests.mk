@@ -36,6 +36,8 @@ bench:
 	@tests/isolate $(PYTHON) tests/bench/names.py
 	@$(MAKE) $(BUILD)/tests/fixtures/simulate
 	@$(PYTHON) tests/bench/exports.py $(RUNS)
+	@$(MAKE) $(MONITORING_FIXTURES)
+	@$(PYTHON) tests/bench/monitoring.py $(RUNS)
 	@$(MAKE) $(BUILD)/tests/bench/busy_host
 	@$(PYTHON) tests/bench/history.py $(RUNS)
 	@$(MAKE) $(REPORT_SCENES)
