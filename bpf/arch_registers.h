@@ -4,6 +4,9 @@
 #include "kernel.h"
 #include "unwind_frame.h"
 
+/* Where the interrupt that a CPU sends itself, for deferred work, comes in. */
+#define ARCH_SELF_INTERRUPT "tp_btf/irq_work_entry"
+
 /* What a perf-event program is given. Its layout is ABI, and not relocated. */
 struct bpf_perf_event_data {
     __u64 registers[21];

@@ -1,20 +1,42 @@
 /*
  * A blocked thread's stack is taken when it comes back: it has not changed, and by then the length
  * of the block says whether it is worth taking.
+ *
+ * A hook on the way back would cost every switch. So the switch to such a thread interrupts its own
+ * CPU instead. Interrupts are off until the thread is back, and then that one finds it there.
  */
 #pragma once
 
 #include "take_stack.h"
 #include "threads.h"
 
-bool take_blocked_stacks; /* set once there is a hook for the return */
+bool take_blocked_stacks; /* set once every CPU can be nudged */
 const volatile __u64 started_ns;
+
+struct {
+    __uint(type, BPF_MAP_TYPE_PERF_EVENT_ARRAY);
+    __uint(key_size, sizeof(__u32));
+    __uint(value_size, sizeof(int));
+} nudges SEC(".maps");
+
+static __always_inline void count_lost_block(void)
+{
+    struct sampler_counts *counts = own_counts();
+    if (counts)
+        counts->blocked_lost++;
+}
+
+static __always_inline void nudge(void *context)
+{
+    __u32 nothing = 0;
+    if (bpf_perf_event_output(context, &nudges, BPF_F_CURRENT_CPU, &nothing, sizeof(nothing)))
+        count_lost_block();
+}
 
 static __always_inline void send_or_count(struct walk *walk)
 {
-    struct sampler_counts *counts = own_counts();
-    if (!send_stack(walk) && counts)
-        __sync_fetch_and_add(&counts->blocked_lost, 1);
+    if (!send_stack(walk))
+        count_lost_block();
 }
 
 /* The current task may only have been interrupted; its kernel stack tells the daemon. */
@@ -35,10 +57,11 @@ static __always_inline void send_waker(void *context, const struct thread_state 
     send_or_count(walk);
 }
 
-/* Global, so that the verifier goes through it once. Returns whether the waker is wanted too. */
-__noinline int end_block(struct thread_state *state, struct block_budget *budget, __u64 now)
+/* Returns whether the waker is wanted too. */
+static __always_inline bool end_block(struct thread_state *state, struct block_budget *budget,
+                                      __u64 now)
 {
-    if (!state || !budget || state->blocked_ns > now || state->stack_is_due)
+    if (state->blocked_ns > now || state->stack_is_due)
         return false;
     __u64 ns = now - (state->blocked_ns ? state->blocked_ns : started_ns);
     __u64 weight_ns = block_choose(budget, &state->usual_block_ns, ns, now);
@@ -52,7 +75,8 @@ __noinline int end_block(struct thread_state *state, struct block_budget *budget
     return !weight_ns;
 }
 
-static __always_inline int on_return(void *context)
+SEC(ARCH_SELF_INTERRUPT)
+int on_nudge(void *context)
 {
     __u32 cpu = bpf_get_smp_processor_id();
     struct sched_ring *ring = bpf_map_lookup_elem(&sched_rings, &cpu);
@@ -61,7 +85,7 @@ static __always_inline int on_return(void *context)
     ring->stack_is_due = false;
     struct task_struct *task = bpf_get_current_task_btf();
     struct thread_state *state = state_of(task);
-    struct walk *walk = begin_sample(SCRATCH_RETURN, SAMPLE_BLOCKED);
+    struct walk *walk = begin_sample(SCRATCH_IRQS_OFF, SAMPLE_BLOCKED);
     if (!state || !walk)
         return 0;
     struct sample_record *sample = &walk->sample;
@@ -71,25 +95,12 @@ static __always_inline int on_return(void *context)
     sample->uninterruptible = state->blocked_ns && state->uninterruptible;
     state->stack_is_due = false;
     state->blocked_ns = NOT_BLOCKED;
-    if (describe_task(task, &sample->task, SCRATCH_RETURN)) {
+    if (describe_task(task, &sample->task, SCRATCH_IRQS_OFF)) {
         take_kernel_stack(context, sample);
         take_user_stack(walk);
         send_or_count(walk);
     }
     return 0;
-}
-
-SEC("tp_btf/sched_exit_tp")
-int on_return_tracepoint(void *context)
-{
-    return on_return(context);
-}
-
-/* For kernels without that tracepoint. The daemon finds the function's name. */
-SEC("kprobe")
-int on_return_kprobe(void *context)
-{
-    return on_return(context);
 }
 
 /* Runs on one thread that has not come back, whose stack the daemon then reads. */

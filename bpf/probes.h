@@ -6,9 +6,6 @@
 
 const volatile __u32 own_pid;
 
-/* Such a profd takes no blocked stacks. */
-#define SCRATCH_PROBE SCRATCH_RETURN
-
 static __always_inline bool sample_hit(void *context, union probe_filter filter)
 {
     struct walk *walk = begin_sample(SCRATCH_PROBE, SAMPLE_EXTRA);

@@ -14,7 +14,7 @@ static __always_inline void note_leaving(const struct task_struct *task, struct 
 }
 
 SEC("tp_btf/sched_switch")
-int on_switch(const __u64 *arguments)
+int on_switch(__u64 *arguments)
 {
     struct task_struct *prev = (struct task_struct *)arguments[1];
     struct task_struct *next = (struct task_struct *)arguments[2];
@@ -36,6 +36,8 @@ int on_switch(const __u64 *arguments)
     if (!sched_writer_open(&writer, now))
         return 0;
     writer.ring->stack_is_due = stack_is_due;
+    if (stack_is_due)
+        nudge(arguments);
     put_current(&writer, from.thread);
     if (from.thread != to.thread && sched_put_event(&writer, EVENT_SWITCH, to.thread, how))
         writer.ring->current = to.thread;

@@ -40,7 +40,7 @@ struct cgroup_walk {
 /* Sampling and tracing run with interrupts off, and so share scratch space. The rest do not. */
 enum scratch {
     SCRATCH_IRQS_OFF,
-    SCRATCH_RETURN,
+    SCRATCH_PROBE,
     SCRATCH_SLEEPER,
     SCRATCHES_THAT_WALK,
     SCRATCH_CENSUS = SCRATCHES_THAT_WALK,

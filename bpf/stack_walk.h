@@ -131,13 +131,14 @@ __noinline int walk_one_frame(struct walk *walk, const struct code_table *table)
         find_generated_rule(walk, table);
     }
     __u64 count = sample->frame_count;
+    frame += unwind_naming_offset(rule, count + MAX_USER_FRAMES == walk->frame_limit);
+    barrier_var(frame);
     barrier_var(count);
     if (count >= walk->frame_limit || count >= MAX_FRAMES) {
         sample->end = UNWIND_CUT_TOO_DEEP;
         return false;
     }
-    bool is_leaf = count + MAX_USER_FRAMES == walk->frame_limit;
-    sample->frames[count] = frame + unwind_naming_offset(rule, is_leaf);
+    sample->frames[count] = frame;
     sample->frame_count = count + 1;
     sample->end = step_by_rule(walk, rule);
     return sample->end == UNWIND_GOES_ON;

@@ -80,6 +80,13 @@ static void prepare_process(void)
     (void)signal(SIGPIPE, SIG_IGN);
     (void)signal(SIGXFSZ, SIG_IGN);
 
+    /* It needs little CPU, but needs it most when the host has none to spare. */
+    enum {
+        NICENESS = -10
+    };
+    if (getpriority(PRIO_PROCESS, 0) == 0)
+        setpriority(PRIO_PROCESS, 0, NICENESS);
+
     /* Each file that a stack meets stays open while it is mapped. */
     struct rlimit files;
     if (getrlimit(RLIMIT_NOFILE, &files) == 0) {

@@ -144,7 +144,7 @@ static void end_span(struct capture *capture, uint64_t time_ns, bool for_everyon
 static void advance(struct capture *capture, uint64_t until_ns)
 {
     capture->drops_copies =
-        resolver_backlog_bytes(capture->resolver) > capture->programs->budget.backlog_bytes / 2;
+        resolver_backlog_bytes(capture->resolver) > capture->programs->budget.backlog_bytes / 4 * 3;
     ring_buffer__consume(capture->sample_ring);
     sideband_drain(capture->events, capture->batch);
 

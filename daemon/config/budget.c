@@ -27,7 +27,7 @@ struct budget budget_share_out(uint64_t memory_bytes, uint32_t possible_cpus)
         .stack_table_bytes = memory_bytes / 10,
         .flight_bytes = memory_bytes / 10,
         .window_bytes = memory_bytes / 6,
-        .backlog_bytes = memory_bytes / 8,
+        .backlog_bytes = memory_bytes / 4,
         .elf_reader_bytes = memory_bytes / 4,
         .jit_bytes = memory_bytes / 8,
     };

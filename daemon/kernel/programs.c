@@ -11,7 +11,6 @@
 #include "base/error.h"
 #include "base/fd.h"
 #include "kernel/requirements.h"
-#include "kernel/return_hook.h"
 #include "profd.skel.h"
 
 #define SCHED_PROGRAMS(skeleton)                                                                 \
@@ -42,12 +41,7 @@ static void choose_programs(struct profd_bpf *skeleton, const struct config *con
     bpf_program__set_autoload(skeleton->progs.on_module_free, has_modules);
 
     bool offcpu = config->sched && config->offcpu;
-    bool has_return_tracepoint = btf && has_tracepoint(btf, "sched_exit_tp");
-    bool has_kprobes = g_file_test("/sys/bus/event_source/devices/kprobe", G_FILE_TEST_EXISTS);
-    bpf_program__set_autoload(skeleton->progs.on_return_tracepoint,
-                              offcpu && has_return_tracepoint);
-    bpf_program__set_autoload(skeleton->progs.on_return_kprobe,
-                              offcpu && !has_return_tracepoint && has_kprobes);
+    bpf_program__set_autoload(skeleton->progs.on_nudge, offcpu);
     bpf_program__set_autoload(skeleton->progs.describe_sleeper, offcpu);
     bpf_program__set_autoattach(skeleton->progs.describe_sleeper, false);
     btf__free(btf);
@@ -162,31 +156,29 @@ void programs_free(struct programs *programs)
         munmap(area->iov_base, area->iov_len);
     g_array_unref(programs->mappings);
     profd_bpf__destroy(programs->skeleton);
+    nudges_free(programs->nudges);
     g_free(programs->offcpu_problem);
     g_free(programs);
 }
 
-static void attach_return_hook(struct programs *programs)
+static void start_blocked_stacks(struct programs *programs)
 {
-    struct profd_bpf *skeleton = programs->skeleton;
-    const struct bpf_program *kprobe = skeleton->progs.on_return_kprobe;
-    g_autofree char *function = bpf_program__autoload(kprobe) ? return_hook_function() : NULL;
-    if (function)
-        skeleton->links.on_return_kprobe = bpf_program__attach_kprobe(kprobe, false, function);
-    programs->takes_blocked_stacks = skeleton->bss->take_blocked_stacks =
-        skeleton->links.on_return_kprobe ||
-        bpf_program__autoload(skeleton->progs.on_return_tracepoint);
-    if (!programs->takes_blocked_stacks)
+    programs->nudges =
+        nudges_new(bpf_map__fd(programs->skeleton->maps.nudges), programs->possible_cpus);
+    for (uint32_t cpu = 0; cpu < programs->possible_cpus; cpu++) {
+        if (nudges_open(programs->nudges, cpu) || errno == ENODEV)
+            continue;
         programs->offcpu_problem = g_strdup_printf(
-            "blocked stacks are not taken: this kernel has no sched_exit_tp tracepoint, and a "
-            "kprobe on finish_task_switch cannot be set: %s",
-            function ? g_strerror(errno) : "it has no kprobes or no such function");
+            "blocked stacks are not taken: no perf event for CPU %u: %s", cpu, g_strerror(errno));
+        return;
+    }
+    programs->takes_blocked_stacks = programs->skeleton->bss->take_blocked_stacks = true;
 }
 
 bool programs_attach(struct programs *programs, GError **error)
 {
     if (programs->sleeper_fd >= 0)
-        attach_return_hook(programs);
+        start_blocked_stacks(programs);
     if (profd_bpf__attach(programs->skeleton) == 0)
         return true;
     return fail(error, errno,

@@ -5,6 +5,7 @@
 
 #include "config/budget.h"
 #include "config/config.h"
+#include "kernel/nudges.h"
 #include "sched_events.h"
 
 struct programs {
@@ -13,7 +14,8 @@ struct programs {
     struct budget budget;
     bool sees_whole_host; /* as far as PID namespaces go */
     bool takes_blocked_stacks;
-    char *offcpu_problem; /* why it does not, though it was asked to */
+    struct nudges *nudges; /* NULL unless it was asked to */
+    char *offcpu_problem;  /* why it does not, though it was asked to */
 
     /* Maps that the daemon shares with the kernel as memory. */
     const struct sampler_counts *sampler_counts;

@@ -118,7 +118,7 @@ void blocks_add(struct pipeline *pipeline, const struct sample_record *sample)
     struct process *process = pipeline_process(pipeline, sample);
     struct walked_stack stack;
     pipeline_walk(pipeline, process, sample, &stack);
-    kernel_stack_trim_tracing(pipeline->kernel, &stack);
+    kernel_stack_trim_nudge(pipeline->kernel, &stack);
     struct rec_block block = {
         .thread = identities_thread(pipeline->identities, &sample->task, sample->header.time_ns),
         .stack = pipeline_name(pipeline, process, sample, &stack),

@@ -37,14 +37,30 @@ static bool is_one_of(const char *function, const char *const *prefixes)
     return false;
 }
 
+static void drop_innermost(struct walked_stack *stack, uint32_t count)
+{
+    stack->count -= count;
+    memmove(stack->frames, stack->frames + count, stack->count * sizeof(*stack->frames));
+}
+
 void kernel_stack_trim_tracing(struct kernel_symbols *kernel, struct walked_stack *stack)
 {
     uint32_t own = 0;
     for (uint32_t i = 0; i < MOST_TRACING_FRAMES && (!own || own == i); i++)
         if (is_one_of(function_at(kernel, stack, i), tracing))
             own = i + 1;
-    stack->count -= own;
-    memmove(stack->frames, stack->frames + own, stack->count * sizeof(*stack->frames));
+    drop_innermost(stack, own);
+}
+
+void kernel_stack_trim_nudge(struct kernel_symbols *kernel, struct walked_stack *stack)
+{
+    if (!kernel)
+        return;
+    const char *function;
+    uint32_t own = 0;
+    while ((function = function_at(kernel, stack, own)) && strcmp(function, "__schedule") != 0)
+        own++;
+    drop_innermost(stack, function ? own : stack->count);
 }
 
 enum rec_waker kernel_stack_find_waker(struct kernel_symbols *kernel, struct walked_stack *stack)

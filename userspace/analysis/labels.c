@@ -31,6 +31,7 @@ const char *label_holder(enum rec_holder_kind kind)
         [REC_HOLDER_OTHERS] = "[others]",
         [REC_HOLDER_QUOTA] = "[quota]",
         [REC_HOLDER_PROCESS] = "[other threads]",
+        [REC_HOLDER_NAMESAKES] = "[others of its name]",
         [REC_HOLDER_CGROUP] = "[rest of cgroup]",
     };
     return labels[kind];

@@ -105,12 +105,13 @@ enum rec_holder_kind {
     /* Where there are too many to list: further threads of this thread's process, or cgroup. */
     REC_HOLDER_PROCESS,
     REC_HOLDER_CGROUP,
+    REC_HOLDER_NAMESAKES, /* or of the processes in its cgroup that have its process's name */
     REC_HOLDER_KINDS,
 };
 
 static inline bool rec_holder_has_thread(enum rec_holder_kind kind)
 {
-    return kind == REC_HOLDER_THREAD || kind == REC_HOLDER_PROCESS || kind == REC_HOLDER_CGROUP;
+    return kind == REC_HOLDER_THREAD || kind >= REC_HOLDER_PROCESS;
 }
 
 enum rec_state {

@@ -7,6 +7,7 @@
 enum {
     TIER_THREADS,
     TIER_PROCESSES,
+    TIER_NAMESAKES,
     TIER_CGROUPS
 };
 
@@ -15,8 +16,9 @@ static const struct tier {
     uint8_t first, room;
 } tiers[HOLDER_TIERS] = {
     {REC_HOLDER_THREAD, 0, HOLDER_THREADS},
-    {REC_HOLDER_PROCESS, HOLDER_THREADS, HOLDER_PROCESSES},
-    {REC_HOLDER_CGROUP, HOLDER_THREADS + HOLDER_PROCESSES, HOLDER_CGROUPS},
+    {REC_HOLDER_PROCESS, HOLDER_THREADS, HOLDER_GROUPS},
+    {REC_HOLDER_NAMESAKES, HOLDER_THREADS + HOLDER_GROUPS, HOLDER_GROUPS},
+    {REC_HOLDER_CGROUP, HOLDER_THREADS + 2 * HOLDER_GROUPS, HOLDER_GROUPS + 1},
 };
 
 #define each_slot(tier, slot, holders)                                                          \
@@ -28,6 +30,9 @@ static inline bool are_alike(int tier, const struct thread *a, const struct thre
 {
     if (tier == TIER_PROCESSES)
         return a->info.pid == b->info.pid && a->info.process_start_ns == b->info.process_start_ns;
+    if (tier == TIER_NAMESAKES &&
+        strncmp(a->info.process_name, b->info.process_name, TASK_NAME_BYTES) != 0)
+        return false;
     return tier == TIER_THREADS ? a == b : a->info.cgroup_id == b->info.cgroup_id;
 }
 

@@ -7,16 +7,15 @@ struct thread;
 
 /*
  * When the threads are too many, the briefest joins the rest of its process; when those are, the
- * rest of its cgroup; and then the others. So a crowd is still blamed on the right service.
+ * processes of its name; then its cgroup; and then the others. So a crowd is still blamed rightly.
  */
 enum {
-    HOLDER_THREADS = 6,
-    HOLDER_PROCESSES = 2,
-    HOLDER_CGROUPS = 3,
-    HOLDER_TIERS = 3
+    HOLDER_THREADS = 5,
+    HOLDER_GROUPS = 2,
+    HOLDER_TIERS = 4
 };
 enum {
-    HOLDER_SLOTS = HOLDER_THREADS + HOLDER_PROCESSES + HOLDER_CGROUPS
+    HOLDER_SLOTS = HOLDER_THREADS + (HOLDER_TIERS - 1) * HOLDER_GROUPS + 1
 };
 
 struct holders {

@@ -1,0 +1,17 @@
+/*
+ * The perf events with which a kernel program interrupts its own CPU, to take a returning thread's
+ * stack. Writing to one asks for a wake-up; nobody reads them, and they overwrite themselves.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+struct nudges;
+
+/* map_fd is the programs' array of them. */
+struct nudges *nudges_new(int map_fd, uint32_t possible_cpus);
+void nudges_free(struct nudges *nudges);
+
+/* Also for a CPU that was offline meanwhile. Sets errno on failure; ENODEV if it is offline now. */
+bool nudges_open(struct nudges *nudges, uint32_t cpu);
