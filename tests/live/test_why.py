@@ -162,7 +162,8 @@ def test_a_chain_through_pipes(why, cases):
 
     wakeups = parse_folded(cases.from_files("chain", "snapshot", "--kind", "wakeup"))
     stack = max((stack for stack in wakeups if "--" in stack), key=wakeups.get)
-    sleeper, waker = stack[: stack.index("--")], stack[stack.index("--") :]
+    join = stack.index("--")
+    sleeper, waker = stack[:join], stack[join:]
     assert (sleeper[0], waker[-1]) == ("sink", "middle")
     assert "schedule" in sleeper[-1]
     assert waker.index("relay") < waker.index("main")

@@ -165,6 +165,20 @@ TEST(a_pool_whose_work_has_ended_is_idle)
     assert_json_text(report, "/cause", "idle");
 }
 
+TEST(waiting_for_the_first_request_is_no_stall)
+{
+    struct scene scene = scene_begin("a.rec", 10, 49);
+    uint32_t api = add_thread(&scene, 7, 7, "api");
+    rec_writer_activity(scene.writer, &(struct rec_activity){.thread = api,
+                                                             .start_ns = MS(10990),
+                                                             .end_ns = SECONDS(11),
+                                                             .run_ns = MS(10)});
+    stay(&scene, api, 11, 11, 30, "main;k:pipe_read");
+    work(&scene, api, 30, 40, MS(900), nobody, "main;k:ep_poll");
+    scene_end(&scene, 40);
+    assert_summary("", "api ran for 9.01 s of 29 s.");
+}
+
 TEST(a_lock_leads_to_what_kept_its_holder_from_a_cpu)
 {
     struct scene scene = begin_with_pool("a.rec", 10, 11);
@@ -332,6 +346,7 @@ int main(void)
         SCENE_TEST(many_culprits_are_grouped_by_unit_and_told_apart),
         SCENE_TEST(a_thread_that_stopped_working_is_found_by_its_history),
         SCENE_TEST(a_pool_whose_work_has_ended_is_idle),
+        SCENE_TEST(waiting_for_the_first_request_is_no_stall),
         SCENE_TEST(a_lock_leads_to_what_kept_its_holder_from_a_cpu),
         SCENE_TEST(stacks_gives_each_state_and_the_age_of_an_old_stack),
         SCENE_TEST(names_stay_text),

@@ -51,6 +51,12 @@ void why_hot_clear(struct why_hot *hot)
         stack_note_unref(hot->functions[i].note);
 }
 
+/* Ties go by name, so that every copy of a recording gives the same answer. */
+static bool is_hotter(double weight, const char *name, double other_weight, const char *other_name)
+{
+    return weight > other_weight || (weight == other_weight && strcmp(name, other_name) < 0);
+}
+
 /* A new function takes the place of the coldest, if it is hotter. */
 static void heat(struct why_hot *hot, struct why_hot_function more)
 {
@@ -63,12 +69,15 @@ static void heat(struct why_hot *hot, struct why_hot_function more)
         at->weight = at->note_weight = 0;
     }
     at->weight += more.weight;
-    if (more.note_weight >= at->note_weight) {
+    if (!at->note ||
+        is_hotter(more.note_weight, more.note->folded, at->note_weight, at->note->folded)) {
         stack_note_ref(more.note);
         stack_note_unref(at->note);
         *at = (struct why_hot_function){more.note, at->weight, more.note_weight};
     }
-    for (; at > hot->functions && at[-1].weight < at->weight; at--) {
+    for (; at > hot->functions &&
+           is_hotter(at->weight, at->note->leaf, at[-1].weight, at[-1].note->leaf);
+         at--) {
         struct why_hot_function colder = at[-1];
         at[-1] = *at;
         *at = colder;

@@ -61,6 +61,8 @@ static uint64_t stuck_score_ns(const struct why_thread *thread, const struct why
     if (thread->has_worked && thread->first_ran_ns < wait->start_ns)
         working_ns =
             MIN(thread->working_ns, excess_of(thread->lifetime_ns, stay->longest_inside_ns));
+    /* What it did after the wait is no sign that the wait interrupted anything. */
+    working_ns = MIN(working_ns, (uint64_t)(wait->start_ns - thread->first_ran_ns));
     if (past && past->has_worked) {
         bool same_wait = past_stay && past_stay->longest_first_ns == stay->longest_first_ns;
         if (past_stay)
