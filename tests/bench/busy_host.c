@@ -93,7 +93,7 @@ static bool write_window(struct host *host, const char *directory, uint32_t wind
     g_autofree char *path = g_strdup_printf("%s/%u.rec", directory, window);
     auto_fd int fd = open(path, O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
     const struct rec_header header = {
-        .host = "busy", .start_ns = (window + 1) * 60 * NS_PER_S, .hz = HZ, .sched = true};
+        .host = "busy", .start_ns = NS_PER_S * 60 * (window + 1), .hz = HZ, .sched = true};
     host->writer = rec_writer_new(fd, &header);
     host->programs = PROGRAMS - (window > 0);
     memset(host->locations, 0, sizeof(host->locations));

@@ -111,7 +111,7 @@ static void an_endless_wait_is_one_incident_and_profds_own_is_none(void **state 
 {
     g_auto(rig_t) rig = rig_new(1 << 30, 1 << 20);
     for (int second = 0; second < 10; second++)
-        play_second(&rig, 10, (struct task_info){.pid = getpid(), .priority = 140}, rig.now_ns);
+        play_second(&rig, 10, (struct task_info){.pid = getpid()}, rig.now_ns);
     for (uint64_t second = 0, since_ns = rig.now_ns; second < 100; second++)
         play_second(&rig, 10, app, since_ns);
     assert_incident(&rig, 7, 13, 60);

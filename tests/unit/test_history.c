@@ -17,7 +17,7 @@ static void write_second(struct scene *scene, GRand *random, int second)
             scene, second + g_rand_double(random), (uint32_t[]){api, hog, db, other}[i % 4],
             scene_stack(scene, i % 4 == 1 ? "deflate" : stacks[g_rand_int_range(random, 0, 4)]), 1);
     scene_samples(scene, second + 0.65, api, scene_stack(scene, "main;hottest"), 9);
-    uint64_t start_ns = SECONDS(second), wait_ns = g_rand_int_range(random, 3e8, 5e8);
+    uint64_t start_ns = SECONDS(second), wait_ns = SECONDS(g_rand_double_range(random, 0.3, 0.5));
     uint64_t woken_ns = start_ns + SECONDS(0.25);
     const struct rec_holder holder = {REC_HOLDER_THREAD, hog, wait_ns};
     rec_writer_activity(scene->writer,

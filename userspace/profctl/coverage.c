@@ -102,7 +102,8 @@ static void say_of_samples(const struct coverage *coverage)
 {
     if (coverage->rates_differ)
         say("the sampling rate changed in this range; counts are scaled to %u Hz", coverage->hz);
-    uint64_t lost = health_samples_lost(&coverage->health);
+    uint64_t lost = coverage->extra_hz ? coverage->health.count[HEALTH_EXTRA_SAMPLES_LOST]
+                                       : health_samples_lost(&coverage->health);
     if (lost)
         say("profd lost %" PRIu64 " of its samples in or near this range; the meta files and "
             "'profctl status' give the causes",

@@ -5,7 +5,10 @@
 
 /* All zeros is empty. */
 struct coverage {
-    bool wants_events; /* set by the caller */
+    /* Set by the caller. */
+    bool wants_events;
+    uint32_t extra_hz; /* if the samples are the second clock's */
+
     unsigned views;
     struct range hull, longest_gap, events_hull;
     uint64_t covered_ns, untraced_ns, events_ns;

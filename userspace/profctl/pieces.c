@@ -92,7 +92,7 @@ static void plan_cluster(struct planner *planner, const struct holding **cluster
                             1);
         return;
     }
-    qsort((void *)cluster, count, sizeof(*cluster), by_merit);
+    qsort((void *)cluster, count, sizeof(void *), by_merit);
     g_autoptr(GArray) taken = array_of(struct piece);
     for (int partial = 0; partial < 2; partial++)
         for (int traced = planner->rules->wants_events; traced >= 0; traced--)

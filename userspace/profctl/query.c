@@ -27,7 +27,6 @@ typedef struct run {
     struct coverage coverage;
     struct event_spool *spool; /* if the daemon's events are wanted */
     GPtrArray *batches;        /* from the spool */
-    uint32_t extra_hz;
 } run_t;
 
 static void run_clear(struct run *run)
@@ -123,7 +122,7 @@ static bool await_range(struct run *run, GError **error)
     query->range.until_ns =
         query->range.since_ns + wait_for((int64_t)query->duration_ns, run->spool);
     if (query->hz && control_is_held(hold))
-        run->extra_hz = query->hz;
+        run->coverage.extra_hz = query->hz;
     else if (query->hz)
         say("profd stopped meanwhile, so the samples are those of its usual rate");
     return true;
@@ -182,7 +181,7 @@ static bool read_views(struct run *run, GError **error)
         .context = run,
         .events = run->coverage.wants_events,
         .batches = run->batches,
-        .extra_hz = run->extra_hz,
+        .extra_hz = run->coverage.extra_hz,
     };
     return source_each(run->source, &reading, error);
 }

@@ -148,7 +148,7 @@ enum exit_code command_record(char **argv, GError **error)
         return EXIT_USAGE;
     if (path && !output_file_check(path, error))
         return EXIT_FAILED;
-    if (action == ACTION_RUN)
+    if (command)
         return record_command(command, &options, hz, path, error);
     bool done = action == ACTION_START  ? record_start(words[1], &options, hz, error)
                 : action == ACTION_STOP ? record_stop(words[1], &options, path, error)

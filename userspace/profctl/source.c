@@ -220,7 +220,7 @@ static bool visit_pieces(struct source *source, const GArray *pieces,
                          const struct source_reading *reading, GError **error)
 {
     struct job jobs[READERS_MAX];
-    unsigned ahead = MIN(g_get_num_processors() + 1, READERS_MAX), started = 0;
+    unsigned ahead = MIN(g_get_num_processors(), READERS_MAX - 1) + 1, started = 0;
     GError *failure = NULL;
     for (unsigned done = 0; done < (failure ? started : pieces->len); done++) {
         for (; !failure && started < MIN(done + ahead, pieces->len); started++) {
