@@ -51,6 +51,7 @@ struct why_culprit {
     char *service;      /* its container or unit, or NULL */
     uint32_t processes;
     bool is_group, has_unlisted; /* the latter if there were more processes than that */
+    bool is_mixed;               /* and those may have any name */
     uint64_t ns, who_ns;
     struct why_hot hot;
 };

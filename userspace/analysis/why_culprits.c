@@ -126,12 +126,17 @@ static struct why_culprit *nameless_culprit(struct why *why, enum rec_holder_kin
     return culprit;
 }
 
+static bool is_of_many_processes(const struct rec_holder *holder)
+{
+    return holder->kind == REC_HOLDER_NAMESAKES || holder->kind == REC_HOLDER_CGROUP;
+}
+
 static enum why_relation relation_of(const struct view *view, uint32_t waiter,
                                      const struct rec_holder *holder)
 {
     const struct rec_thread *a = recording_thread(view->recording, waiter);
     const struct rec_thread *b = recording_thread(view->recording, holder->thread);
-    if (a->pid == b->pid && holder->kind != REC_HOLDER_CGROUP)
+    if (a->pid == b->pid && !is_of_many_processes(holder))
         return WHY_OWN_THREADS;
     g_autofree char *own = why_service_of(view, waiter);
     g_autofree char *other = why_service_of(view, holder->thread);
@@ -149,19 +154,21 @@ static struct why_culprit *culprit_of(struct why_pass *pass, uint32_t waiter,
     if (!rec_holder_has_thread(holder->kind))
         return nameless_culprit(pass->why, holder->kind);
     enum why_relation relation = relation_of(pass->view, waiter, holder);
-    bool rest = holder->kind == REC_HOLDER_CGROUP;
-    void *shortcut = GSIZE_TO_POINTER((size_t)holder->thread << 8 | relation << 1 | rest);
+    bool unlisted = is_of_many_processes(holder);
+    unsigned kind = unlisted ? holder->kind : REC_HOLDER_THREAD;
+    void *shortcut = GSIZE_TO_POINTER((size_t)holder->thread << 8 | relation << 4 | kind);
     struct why_culprit *culprit = g_hash_table_lookup(pass->charges->culprits, shortcut);
     if (culprit)
         return culprit;
 
     const struct rec_thread *thread = recording_thread(pass->view->recording, holder->thread);
-    culprit = culprit_at(pass->why, g_strdup_printf("%d %d %u %" G_GUINT64_FORMAT, relation, rest,
+    culprit = culprit_at(pass->why, g_strdup_printf("%d %u %u %" G_GUINT64_FORMAT, relation, kind,
                                                     thread->pid, thread->process_start_ns));
     culprit->relation = relation;
     culprit->who = why_who_of(pass->view, holder->thread);
-    culprit->processes = !rest;
-    culprit->has_unlisted = rest;
+    culprit->processes = !unlisted;
+    culprit->has_unlisted = unlisted;
+    culprit->is_mixed = kind == REC_HOLDER_CGROUP;
     g_free(culprit->service);
     culprit->service = why_service_of(pass->view, holder->thread);
     g_hash_table_insert(pass->charges->culprits, shortcut, culprit);
@@ -240,7 +247,7 @@ static void weigh_sample(void *context, const struct rec_sample *sample)
 static char *group_key(const struct why_culprit *culprit)
 {
     /* Of a cgroup's unlisted processes, only one's name is known. */
-    if (culprit->has_unlisted && !culprit->service)
+    if (culprit->is_mixed && !culprit->service)
         return g_strdup_printf("unlisted %d", culprit->relation);
     bool by_service = culprit->relation == WHY_NEIGHBOUR && culprit->service;
     return g_strdup_printf("group %d %d %s", culprit->relation, by_service,
@@ -261,6 +268,7 @@ static void merge(struct why_culprit *group, struct why_culprit *member)
     }
     group->processes += member->processes;
     group->has_unlisted |= member->has_unlisted;
+    group->is_mixed |= member->is_mixed;
     group->is_group = true;
     for (int i = 0; i < WHY_HOT_FUNCTIONS && member->hot.functions[i].note; i++)
         heat(&group->hot, member->hot.functions[i]);

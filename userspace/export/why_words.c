@@ -55,7 +55,7 @@ char *why_culprit_words(const struct why *why, const struct why_culprit *culprit
         return quota_words(why);
     if (culprit->relation == WHY_OWN_THREADS && !why->many_processes)
         return g_strdup("its own threads");
-    if (culprit->has_unlisted && !culprit->service)
+    if (culprit->is_mixed && !culprit->service)
         return g_strdup_printf("further processes, such as %s", culprit->who.process);
     GString *text = g_string_new(NULL);
     if (culprit->relation == WHY_OWN_THREADS)
@@ -173,7 +173,7 @@ static void add_culprits(GString *text, const struct why *why)
     for (unsigned i = 0; i < why->culprits->len; i++) {
         const struct why_culprit *culprit = why->culprits->pdata[i];
         bool neighbour =
-            culprit->relation == WHY_NEIGHBOUR && (culprit->service || !culprit->has_unlisted);
+            culprit->relation == WHY_NEIGHBOUR && (culprit->service || !culprit->is_mixed);
         uint64_t percent = share_of(100, culprit->ns, ns);
         if (i && (!neighbour || percent < NOTABLE_PERCENT))
             continue;
