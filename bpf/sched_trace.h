@@ -91,7 +91,27 @@ int on_migration(const __u64 *arguments)
     return 0;
 }
 
-/* Every thread as it is now: for the start, and after a gap. */
+/* A thread that is renamed or moved in its sleep has no event to say so. The daemon clears this. */
+bool census_is_due;
+
+SEC("tp_btf/task_rename")
+int on_rename(const __u64 *arguments)
+{
+    const struct task_struct *task = (struct task_struct *)arguments[0];
+    if (task != bpf_get_current_task_btf() && visible_tid(task))
+        census_is_due = true;
+    return 0;
+}
+
+SEC("tp_btf/cgroup_attach_task")
+int on_cgroup_move(const __u64 *arguments)
+{
+    if (visible_tid((struct task_struct *)arguments[2]))
+        census_is_due = true;
+    return 0;
+}
+
+/* Every thread as it is now: for the start, after a gap, and after such a change. */
 SEC("iter/task")
 int take_census(struct bpf_iter__task *context)
 {

@@ -14,6 +14,7 @@
 #define SPAN_NS NS_PER_S
 #define FLUSH_NS (3 * NS_PER_S)
 #define SYNC_PAUSE_NS (5 * NS_PER_MS)
+#define CENSUS_PAUSE_NS (5 * NS_PER_S)
 #define CLOCK_STEP_NS (10 * NS_PER_MS)
 
 struct capture {
@@ -30,7 +31,7 @@ struct capture {
     bool has_samples, drops_copies;
     struct health kernel_counts; /* as far as they were passed on */
     struct window_settings settings;
-    uint64_t span_end_ns, window_end_ns, flushed_ns, synced_ns;
+    uint64_t span_end_ns, window_end_ns, flushed_ns, synced_ns, census_ns;
     uint64_t last_ticket, sent_ticket;
 };
 
@@ -168,7 +169,7 @@ static uint64_t take_census(struct capture *capture)
 {
     uint64_t start_ns = now_ns();
     g_autoptr(GArray) census = programs_take_census(capture->programs);
-    uint64_t end_ns = now_ns();
+    uint64_t end_ns = capture->census_ns = now_ns();
     advance(capture, start_ns);
     if (census)
         timeline_begin_census(capture->timeline, start_ns);
@@ -183,8 +184,12 @@ static uint64_t catch_up(struct capture *capture)
 {
     uint64_t until_ns = now_ns();
     advance(capture, until_ns);
-    return capture->timeline && timeline_needs_census(capture->timeline) ? take_census(capture)
-                                                                         : until_ns;
+    if (!capture->timeline)
+        return until_ns;
+    bool is_asked = capture->sent_ticket != capture->last_ticket;
+    bool refreshes = programs_census_is_due(capture->programs) &&
+                     (is_asked || until_ns - capture->census_ns >= CENSUS_PAUSE_NS);
+    return refreshes || timeline_needs_census(capture->timeline) ? take_census(capture) : until_ns;
 }
 
 static void end_window_early(struct capture *capture, uint64_t time_ns, enum batch_end end)

@@ -59,6 +59,8 @@ bool host_check(const struct config *config, FILE *out)
     bool usable = report(out, "privileges", "FAILED", &error);
     require_btf(&error);
     usable &= report(out, "BTF", "FAILED", &error);
+    require_safe_kernel(&error);
+    usable &= report(out, "a kernel without the known freeze", "FAILED", &error);
     procfs_check(&error);
     usable &= report(out, "/proc", "FAILED", &error);
     usable = usable && check_programs(config, out);

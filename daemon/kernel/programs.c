@@ -30,6 +30,8 @@ static void choose_programs(struct profd_bpf *skeleton, const struct config *con
     struct bpf_program *sched[] = SCHED_PROGRAMS(skeleton);
     for (size_t i = 0; i < G_N_ELEMENTS(sched); i++)
         bpf_program__set_autoload(sched[i], config->sched);
+    bpf_program__set_autoload(skeleton->progs.on_rename, config->sched);
+    bpf_program__set_autoload(skeleton->progs.on_cgroup_move, config->sched);
     bpf_program__set_autoload(skeleton->progs.take_census, config->sched);
 
     bpf_program__set_autoload(skeleton->progs.on_function_hit, config->probes && !config->sched);
@@ -196,8 +198,14 @@ void programs_set_extra_period(struct programs *programs, uint32_t period_ns)
     programs->skeleton->bss->extra_tick_period_ns = period_ns;
 }
 
+bool programs_census_is_due(const struct programs *programs)
+{
+    return read_once(programs->skeleton->bss->census_is_due);
+}
+
 GArray *programs_take_census(const struct programs *programs)
 {
+    programs->skeleton->bss->census_is_due = false;
     auto_fd int fd = bpf_iter_create(bpf_link__fd(programs->skeleton->links.take_census));
     g_autoptr(GArray) entries = array_of(struct census_entry);
     for (struct census_entry some[256];;) {

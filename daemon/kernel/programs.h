@@ -41,6 +41,8 @@ bool programs_attach(struct programs *programs, GError **error);
 void programs_set_period(struct programs *programs, uint32_t period_ns);
 void programs_set_extra_period(struct programs *programs, uint32_t period_ns);
 
+/* Whether a thread was renamed or moved to another cgroup since the last census. */
+bool programs_census_is_due(const struct programs *programs);
 /* Every thread in scope (struct census_entry); NULL if the kernel fails to list them. */
 GArray *programs_take_census(const struct programs *programs);
 /* The kernel's address for the inode behind fd, or 0. */

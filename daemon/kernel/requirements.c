@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <linux/capability.h>
 #include <sys/syscall.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 #include "base/error.h"
@@ -37,7 +38,38 @@ bool require_btf(GError **error)
                          "kernel built with CONFIG_DEBUG_INFO_BTF=y");
 }
 
+static unsigned parse_version(const char *text)
+{
+    unsigned version = 0;
+    for (int part = 0; part < 3; part++) {
+        char *end = (char *)text;
+        version = version * 1000 + (g_ascii_isdigit(*text) ? strtoul(text, &end, 10) % 1000 : 0);
+        text = end + (*end == '.');
+    }
+    return version;
+}
+
+bool kernel_can_freeze(const char *release, const char *version)
+{
+    /* Debian's release hides the patch level, and its version has it. */
+    const char *debian = strstr(version, " Debian ");
+    unsigned number = parse_version(debian ? debian + strlen(" Debian ") : release);
+    return (number >= 5019000 && number < 6001036) || (number >= 6002000 && number < 6003010);
+}
+
+bool require_safe_kernel(GError **error)
+{
+    struct utsname host;
+    uname(&host);
+    return !kernel_can_freeze(host.release, host.version) ||
+           fail(error, ENOTSUP,
+                "Linux %s can freeze when a profiler reads user memory; upgrade to 6.1.36, 6.3.10 "
+                "or later",
+                host.release);
+}
+
 bool requirements_check(GError **error)
 {
-    return require_privileges(error) && require_btf(error) && procfs_check(error);
+    return require_privileges(error) && require_btf(error) && require_safe_kernel(error) &&
+           procfs_check(error);
 }

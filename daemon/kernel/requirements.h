@@ -6,6 +6,10 @@
 
 bool require_privileges(GError **error);
 bool require_btf(GError **error);
+bool require_safe_kernel(GError **error);
 
 /* Those, and a /proc of this PID namespace. */
 bool requirements_check(GError **error);
+
+/* Whether reading user memory in an interrupt can freeze the kernel that uname describes. */
+bool kernel_can_freeze(const char *release, const char *version);

@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "base/errand.h"
 #include "block_choice.h"
+#include "kernel/requirements.h"
 #include "resolve/stack_map_policy.h"
 
 #define TEST(name) static void name(G_GNUC_UNUSED void **state)
@@ -95,6 +96,16 @@ TEST(a_stall_is_taken_even_among_ten_thousand_sleepers)
     assert_in_range(walks, 500, 2500);
 }
 
+TEST(kernels_that_can_freeze_are_known_by_their_patch_level)
+{
+    assert_true(kernel_can_freeze("6.1.0-9-amd64", "#1 SMP Debian 6.1.27-1 (2023-05-08)"));
+    assert_false(kernel_can_freeze("6.1.0-10-amd64", "#1 SMP Debian 6.1.37-1 (2023-07-03)"));
+    assert_true(kernel_can_freeze("6.2.0-39-generic", "#40-Ubuntu SMP"));
+    assert_true(kernel_can_freeze("6.3.9", "#1"));
+    assert_false(kernel_can_freeze("6.3.10", "#1"));
+    assert_false(kernel_can_freeze("6.12-rc1", "#1"));
+}
+
 struct gate {
     GMutex lock;
     GAsyncQueue *discarded;
@@ -135,6 +146,7 @@ int main(void)
         cmocka_unit_test(a_steady_load_settles_on_one_size),
         cmocka_unit_test(sampled_blocks_add_up_at_a_bounded_cost),
         cmocka_unit_test(a_stall_is_taken_even_among_ten_thousand_sleepers),
+        cmocka_unit_test(kernels_that_can_freeze_are_known_by_their_patch_level),
         cmocka_unit_test(a_stuck_errand_holds_up_no_other),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

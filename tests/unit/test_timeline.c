@@ -266,6 +266,26 @@ TEST(a_quota_takes_the_blame_from_whoever_ran_meanwhile)
     assert_int_equal(account.quota_us, 20000);
 }
 
+TEST(a_thread_that_exits_during_a_census_stays_gone)
+{
+    struct timeline *timeline = scene(1, first_is_alone);
+    run(timeline, MS, 1, LEAVE_RUNNABLE);
+    timeline_begin_census(timeline, 2 * MS);
+    run(timeline, 3 * MS, THREAD_IDLE, LEAVE_DEAD);
+    struct census_entry running = {.task = {.pid = 1, .tid = 1, .parent_pid = 1}, .on_cpu = true};
+    timeline_end_census(timeline, 4 * MS, &running, 1);
+    assert_int_equal(finish(timeline, 9 * MS, 1).until_ns, 3 * MS);
+}
+
+TEST(a_census_describes_a_sleeper_anew)
+{
+    struct timeline *timeline = scene(1, first_is_alone);
+    timeline_begin_census(timeline, MS);
+    struct census_entry changed = {.task = {.tid = 1, .parent_pid = 2}, .state = LEAVE_SLEEPING};
+    timeline_end_census(timeline, MS, &changed, 1);
+    assert_int_equal(finish(timeline, 9 * MS, 2).until_ns, 9 * MS);
+}
+
 TEST(more_waits_than_a_bucket_holds_are_all_counted)
 {
     struct timeline *timeline = scene(2, first_is_alone);
@@ -294,6 +314,8 @@ int main(void)
         cmocka_unit_test(a_waking_may_precede_its_sleepers_switch),
         cmocka_unit_test(a_crowd_of_processes_is_blamed_on_its_cgroups),
         cmocka_unit_test(a_quota_takes_the_blame_from_whoever_ran_meanwhile),
+        cmocka_unit_test(a_thread_that_exits_during_a_census_stays_gone),
+        cmocka_unit_test(a_census_describes_a_sleeper_anew),
         cmocka_unit_test(more_waits_than_a_bucket_holds_are_all_counted),
         cmocka_unit_test(a_wait_lies_in_its_bucket),
     };

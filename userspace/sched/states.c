@@ -170,6 +170,8 @@ void states_retire(struct timeline *timeline, struct thread *thread)
     thread_report_tally(thread, timeline->now_ns, &timeline->draft);
     /* Not left to the span's end, when thousands of brief threads may have come and gone. */
     g_clear_pointer(&thread->tally, g_free);
+    if (timeline->retired)
+        g_hash_table_add(timeline->retired, GUINT_TO_POINTER(thread->info.tid));
     thread_table_remove(&timeline->threads, thread->info.tid);
     thread_unref(thread);
 }

@@ -19,6 +19,8 @@ struct cpu {
 struct timeline {
     uint64_t now_ns, span_start_ns;
     bool blind; /* whatever leaves a CPU is unknown until the next census */
+    uint64_t census_start_ns;
+    GHashTable *retired; /* during a census, the tids that it may list although they are gone */
     struct digest_draft draft;
     GPtrArray *active; /* the threads with a tally, or that exited with one; each referenced */
     struct thread idle, outside, unknown;

@@ -106,17 +106,21 @@ static struct thread *admit(struct timeline *timeline, const struct task_info *i
     return thread;
 }
 
+static void describe(struct timeline *timeline, struct thread *thread, const struct task_info *info)
+{
+    if (!thread->tally)
+        thread_report_rest(thread, timeline->span_start_ns, &timeline->draft);
+    thread->info = *info;
+    thread->digest_serial = 0;
+    if (thread->state == REC_RUNNING)
+        log_current(timeline, thread->cpu);
+}
+
 static void on_task(struct timeline *timeline, const __u64 *words)
 {
     struct task_info info;
     memcpy(&info, words, sizeof(info));
-    struct thread *thread = admit(timeline, &info);
-    if (!thread->tally)
-        thread_report_rest(thread, timeline->span_start_ns, &timeline->draft);
-    thread->info = info;
-    thread->digest_serial = 0;
-    if (thread->state == REC_RUNNING)
-        log_current(timeline, thread->cpu);
+    describe(timeline, admit(timeline, &info), &info);
 }
 
 static void lose_track_off_cpu(struct timeline *timeline, struct thread *thread)
@@ -209,6 +213,8 @@ void timeline_begin_census(struct timeline *timeline, uint64_t time_ns)
     move_to(timeline, time_ns);
     report_gaps(timeline, false);
     timeline->blind = false;
+    timeline->census_start_ns = timeline->now_ns;
+    timeline->retired = g_hash_table_new(NULL, NULL);
 }
 
 static void retire_if_unknown(struct timeline *timeline, struct thread *thread)
@@ -221,6 +227,9 @@ static void retire_if_unknown(struct timeline *timeline, struct thread *thread)
 static void apply_census(struct timeline *timeline, const struct census_entry *entry)
 {
     struct thread *thread = admit(timeline, &entry->task);
+    if (thread_is_blocked(thread) && thread->entered_ns <= timeline->census_start_ns &&
+        memcmp(&thread->info, &entry->task, sizeof(entry->task)) != 0)
+        describe(timeline, thread, &entry->task);
     if (thread->state != REC_UNKNOWN)
         return;
     if (entry->on_cpu && timeline->cpus[entry->cpu].current == &timeline->unknown)
@@ -236,10 +245,11 @@ void timeline_end_census(struct timeline *timeline, uint64_t time_ns,
                          const struct census_entry *entries, size_t count)
 {
     move_to(timeline, time_ns);
+    g_autoptr(GHashTable) retired = g_steal_pointer(&timeline->retired);
     if (timeline->blind)
         return;
     for (size_t i = 0; i < count; i++)
-        if (entries[i].task.tid != THREAD_IDLE)
+        if (!g_hash_table_contains(retired, GUINT_TO_POINTER(entries[i].task.tid)))
             apply_census(timeline, &entries[i]);
     each_thread(timeline, retire_if_unknown);
 }

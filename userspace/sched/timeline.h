@@ -19,7 +19,8 @@ void timeline_event(struct timeline *timeline, uint32_t cpu, uint64_t time_ns, u
 
 /*
  * After a gap only a census says what the threads off the CPUs are doing. Give all events up to its
- * start, call begin, give those up to its end, and call end.
+ * start, call begin, give those up to its end, and call end. It also brings sleepers' names up to
+ * date.
  */
 bool timeline_needs_census(const struct timeline *timeline);
 void timeline_begin_census(struct timeline *timeline, uint64_t time_ns);
