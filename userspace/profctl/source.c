@@ -224,12 +224,12 @@ static bool visit_pieces(struct source *source, const GArray *pieces,
     GError *failure = NULL;
     for (unsigned done = 0; done < (failure ? started : pieces->len); done++) {
         for (; !failure && started < MIN(done + ahead, pieces->len); started++) {
-            struct job *job = &jobs[started % ahead];
+            struct job *job = &jobs[started % READERS_MAX];
             *job = (struct job){.reading = reading,
                                 .piece = &g_array_index(pieces, struct piece, started)};
             job->thread = started ? g_thread_try_new("profctl-read", prepare, job, NULL) : NULL;
         }
-        finish(source, &jobs[done % ahead], &failure);
+        finish(source, &jobs[done % READERS_MAX], &failure);
     }
     if (failure)
         g_propagate_error(error, failure);
