@@ -219,7 +219,7 @@ static void finish(struct source *source, struct job *job, GError **failure)
 static bool visit_pieces(struct source *source, const GArray *pieces,
                          const struct source_reading *reading, GError **error)
 {
-    struct job jobs[READERS_MAX];
+    struct job jobs[READERS_MAX] = {0};
     unsigned ahead = MIN(g_get_num_processors(), READERS_MAX - 1) + 1, started = 0;
     GError *failure = NULL;
     for (unsigned done = 0; done < (failure ? started : pieces->len); done++) {
