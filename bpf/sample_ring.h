@@ -15,6 +15,12 @@ static __always_inline __u64 sample_ring_used(void)
     return bpf_ringbuf_query(&samples, BPF_RB_AVAIL_DATA);
 }
 
+/* A quarter of the ring is kept from bulk, so that it never costs another sample its place. */
+static __always_inline bool sample_ring_has_spare(__u64 bytes)
+{
+    return sample_ring_used() + bytes <= sample_ring_bytes / 4 * 3;
+}
+
 static __always_inline bool sample_ring_send(void *record, __u64 size)
 {
     return bpf_ringbuf_output(&samples, record, size, BPF_RB_NO_WAKEUP) == 0;

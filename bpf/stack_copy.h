@@ -50,15 +50,14 @@ static long copy_stack_page(__u32 index, struct stack_copy *copy)
     return 0;
 }
 
-/* A quarter of the ring is kept from copies, so that they never cost another sample its place. */
-static __always_inline bool send_stack_copy(const struct task_struct *task, const struct walk *walk)
+static __always_inline bool send_stack_copy(const struct task_struct *task, struct walk *walk)
 {
     struct stack_copy copy = {
         .header = &walk->sample.header,
         .first_page = first_page_to_copy(walk),
     };
     __u32 pages = pages_to_copy(task, copy.first_page, walk->sample.instance.stack_start);
-    if (sample_ring_used() + pages * sizeof(struct stack_page_record) > sample_ring_bytes / 4 * 3)
+    if (!sample_ring_has_spare(pages * sizeof(struct stack_page_record)))
         return false;
 
     struct registers_record *registers = bpf_ringbuf_reserve(&samples, sizeof(*registers), 0);
@@ -70,5 +69,6 @@ static __always_inline bool send_stack_copy(const struct task_struct *task, cons
     bpf_probe_read_user(&registers->code, sizeof(registers->code), (const void *)walk->frame.pc);
     bpf_ringbuf_submit(registers, BPF_RB_NO_WAKEUP);
     bpf_loop(pages, copy_stack_page, &copy, 0);
+    send_python_stack(&walk->python, copy.header);
     return true;
 }

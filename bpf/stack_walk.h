@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernel.h"
+#include "python.h"
 #include "records.h"
 #include "unwind_generated.h"
 #include "unwind_step.h"
@@ -44,6 +45,7 @@ struct walk {
     __u64 window_address;
     __u64 window[STACK_WINDOW_BYTES / sizeof(__u64)];
     struct sample_record sample;
+    struct python_walk python;
 };
 
 static inline bool unwind_read(void *stack, __u64 address, __u64 *value)
@@ -59,6 +61,20 @@ static inline bool unwind_read(void *stack, __u64 address, __u64 *value)
         walk->window_address = window;
     }
     *value = walk->window[address % STACK_WINDOW_BYTES / sizeof(__u64)];
+    return true;
+}
+
+static __always_inline bool push_frame(struct walk *walk, __u64 frame)
+{
+    struct sample_record *sample = &walk->sample;
+    __u64 count = sample->frame_count;
+    barrier_var(count);
+    if (count >= walk->frame_limit || count >= MAX_FRAMES) {
+        sample->end = UNWIND_CUT_TOO_DEEP;
+        return false;
+    }
+    sample->frames[count] = frame;
+    sample->frame_count = count + 1;
     return true;
 }
 
@@ -108,6 +124,48 @@ __noinline int find_generated_rule(struct walk *walk, const struct code_table *t
     return 0;
 }
 
+/* Returns whether there may be more. The first to join can take the native frame's place. */
+__noinline int join_python_frame(struct walk *walk, __u64 low, __u64 high, bool replaces)
+{
+    if (!walk)
+        return false;
+    struct python_stack *python = &walk->python.stack;
+    struct sample_record *sample = &walk->sample;
+    __u64 frame = python_stack_take(python, low, high);
+    if (!frame)
+        return false;
+    sample->frame_count -= replaces && !python->just_joined;
+    python->just_joined = true;
+    if (push_frame(walk, frame) && !python_stack_ends_cut(python))
+        return true;
+    sample->end = UNWIND_CUT_TOO_DEEP;
+    return false;
+}
+
+struct join_loop {
+    struct walk *walk;
+    __u64 low, high, replaces;
+};
+
+static long join_round(__u32 round, struct join_loop *loop)
+{
+    (void)round;
+    return !join_python_frame(loop->walk, loop->low, loop->high, loop->replaces);
+}
+
+/* After a step from the native frame at low. The frames beyond a cut are still its callers. */
+__noinline int join_python_frames(struct walk *walk, __u64 low, bool by_rule)
+{
+    if (!walk)
+        return 0;
+    struct join_loop loop = {walk, low, walk->frame.reg[ARCH_SP], by_rule};
+    if (walk->sample.end > UNWIND_WHOLE)
+        loop = (struct join_loop){walk, 0, ~0ULL, false};
+    walk->python.stack.just_joined = false;
+    bpf_loop(PYTHON_STACK_WORDS, join_round, &loop, 0);
+    return 0;
+}
+
 /* Returns whether to go on. If it stops with the sample's end not set, it has more to learn. */
 __noinline int walk_one_frame(struct walk *walk, const struct code_table *table)
 {
@@ -127,20 +185,21 @@ __noinline int walk_one_frame(struct walk *walk, const struct code_table *table)
         rule = bpf_map_lookup_elem(&unwind_rules, &number);
         if (!rule || rule->kind == UNWIND_UNLEARNED)
             return false;
+    } else if (python_trampoline_rule(&walk->python.stack, &walk->frame, &walk->generated_rule)) {
+        walk->python.stack.just_joined = false;
+        sample->end = step_by_rule(walk, rule);
+        return sample->end == UNWIND_GOES_ON;
     } else {
         find_generated_rule(walk, table);
     }
-    __u64 count = sample->frame_count;
-    frame += unwind_naming_offset(rule, count + MAX_USER_FRAMES == walk->frame_limit);
-    barrier_var(frame);
-    barrier_var(count);
-    if (count >= walk->frame_limit || count >= MAX_FRAMES) {
-        sample->end = UNWIND_CUT_TOO_DEEP;
+    bool is_leaf = (__u64)sample->frame_count + MAX_USER_FRAMES == walk->frame_limit;
+    if (!push_frame(walk, frame + unwind_naming_offset(rule, is_leaf)))
         return false;
-    }
-    sample->frames[count] = frame;
-    sample->frame_count = count + 1;
+    __u64 sp = walk->frame.reg[ARCH_SP];
     sample->end = step_by_rule(walk, rule);
+    if (walk->python.stack.count)
+        join_python_frames(walk, sp,
+                           frame_kind(frame) == FRAME_FILE && rule->kind != UNWIND_NO_RULES);
     return sample->end == UNWIND_GOES_ON;
 }
 
@@ -176,6 +235,8 @@ static __always_inline bool walk_user_stack(struct walk *walk)
     if (table->code_pages != sample->code_pages)
         return true;
 
+    if (table->python_minor)
+        python_walk_as(&walk->python, table->python_minor);
     walk->range.end = 0;
     walk->window_address = NO_WINDOW;
     walk->frame_limit = sample->frame_count + MAX_USER_FRAMES;

@@ -100,11 +100,16 @@ __noinline int take_user_stack(struct walk *walk)
     if (!walk || !begin_user_stack(task, walk))
         return 0;
     __u16 kernel_frames = walk->sample.frame_count;
+    begin_python_walk(&walk->python);
     if (!walk_user_stack(walk)) {
+        python_stack_clear(&walk->python.stack);
         arch_user_frame(task, &walk->frame);
         walk->sample.frame_count = kernel_frames;
         walk->sample.end = UNWIND_GOES_ON;
     }
+    /* It may have an interpreter that the daemon has yet to find. */
+    if (walk->sample.end == UNWIND_GOES_ON && !walk->python.stack.minor)
+        python_walk_as_any(&walk->python);
     return 0;
 }
 

@@ -16,6 +16,9 @@ enum {
     ARCH_FRAME_FP = -16,
     /* Below the stack pointer, yet still in use. */
     ARCH_RED_ZONE = 128,
+    /* From the thread pointer: the values of the first pthread keys, or a pointer to them. */
+    ARCH_GLIBC_KEYS = 0x310,
+    ARCH_MUSL_KEYS_POINTER = 0x80,
 };
 
 #else

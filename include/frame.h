@@ -9,7 +9,8 @@
 enum frame_kind {
     FRAME_GENERATED,
     FRAME_FILE,
-    FRAME_KERNEL = 3
+    FRAME_INTERPRETED, /* see python_stack.h */
+    FRAME_KERNEL
 };
 
 enum {

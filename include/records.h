@@ -23,9 +23,11 @@ _Static_assert(sizeof(struct task_info) % sizeof(__u64) == 0, "travels as whole 
 
 enum record_kind {
     RECORD_SAMPLE,
-    /* A walk that the kernel could not finish: these two come first, with their sample's header. */
+    /* A walk that the kernel could not finish: these come first, with their sample's header. */
     RECORD_REGISTERS,
     RECORD_STACK_PAGE,
+    RECORD_PYTHON_STACK,
+    RECORD_PYTHON_CODE,
     RECORD_CGROUP,
     RECORD_MODULES_CHANGED,
     RECORD_DOORBELL, /* only there to wake the daemon */
@@ -81,6 +83,7 @@ struct sleeper {
     __u64 switches; /* while this stays the same, the thread has not run */
     struct unwind_frame frame;
     __u64 first_page, pages;
+    __u64 thread_pointer;
 };
 
 enum {

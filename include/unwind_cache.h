@@ -32,6 +32,7 @@ struct code_table {
     /* The kernel address of its perf map's inode, which the daemon holds open; or 0. */
     __u64 jit_map_inode;
     struct unwind_rule generated_rule;
+    __u64 python_minor; /* of the interpreter in its ranges, if that can be read; or 0 */
     struct mapped_range ranges[MAPPED_RANGES];
 };
 

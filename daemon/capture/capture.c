@@ -78,7 +78,8 @@ static int on_ring_record(void *context, void *data, size_t size)
 {
     struct capture *capture = context;
     uint32_t kind = ((const struct record_header *)data)->kind;
-    bool is_copy = kind == RECORD_REGISTERS || kind == RECORD_STACK_PAGE;
+    bool is_copy =
+        kind == RECORD_REGISTERS || kind == RECORD_STACK_PAGE || kind == RECORD_PYTHON_STACK;
     if (kind == RECORD_SAMPLE) {
         const struct sample_record *sample = data;
         capture->has_samples |= sample->purpose == SAMPLE_CPU || sample->purpose == SAMPLE_EXTRA;

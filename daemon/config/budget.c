@@ -30,5 +30,6 @@ struct budget budget_share_out(uint64_t memory_bytes, uint32_t possible_cpus)
         .backlog_bytes = memory_bytes / 4,
         .elf_reader_bytes = memory_bytes / 4,
         .jit_bytes = memory_bytes / 8,
+        .python_code_bytes = memory_bytes / 16,
     };
 }

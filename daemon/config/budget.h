@@ -14,6 +14,7 @@ struct budget {
     uint32_t stack_map_entries;
     uint64_t stack_table_bytes, window_bytes, backlog_bytes, elf_reader_bytes, jit_bytes;
     uint64_t flight_bytes; /* an incident can hold half as much again, until it is saved */
+    uint64_t python_code_bytes;
 };
 
 struct budget budget_share_out(uint64_t memory_bytes, uint32_t possible_cpus);

@@ -61,7 +61,8 @@ static void configure(struct programs *programs, const struct config *config)
     skeleton->rodata->own_pid = getpid();
     skeleton->rodata->started_ns = clock_ns(CLOCK_MONOTONIC);
     skeleton->rodata->in_scope_by_default = config->include_cgroups->len == 0;
-    skeleton->rodata->stack_hash_seed = (uint64_t)g_random_int() << 32 | g_random_int();
+    programs->hash_seed = (uint64_t)g_random_int() << 32 | g_random_int();
+    skeleton->rodata->stack_hash_seed = programs->hash_seed;
 
     bpf_map__set_max_entries(skeleton->maps.samples, budget->sample_ring_bytes);
     bpf_map__set_max_entries(skeleton->maps.sampler_counts, cpus);
@@ -88,6 +89,7 @@ static void *share(struct programs *programs, const struct bpf_map *map)
 static bool share_maps(struct programs *programs)
 {
     const struct profd_bpf *skeleton = programs->skeleton;
+    programs->python_sent = &skeleton->bss->python_sent;
     programs->sampler_fd = bpf_program__fd(skeleton->progs.on_tick);
     programs->extra_sampler_fd = bpf_program__fd(skeleton->progs.on_extra_tick);
     programs->probe_fds[0] = bpf_program__fd(skeleton->progs.on_function_hit);

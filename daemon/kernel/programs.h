@@ -6,6 +6,7 @@
 #include "config/budget.h"
 #include "config/config.h"
 #include "kernel/nudges.h"
+#include "python_stack.h"
 #include "sched_events.h"
 
 struct programs {
@@ -13,6 +14,7 @@ struct programs {
     uint32_t possible_cpus;
     struct budget budget;
     bool sees_whole_host; /* as far as PID namespaces go */
+    uint64_t hash_seed;
     bool takes_blocked_stacks;
     struct nudges *nudges; /* NULL unless it was asked to */
     char *offcpu_problem;  /* why it does not, though it was asked to */
@@ -23,6 +25,7 @@ struct programs {
     const __u64 *sched_words;
     struct unwind_line *unwind_lines;
     struct unwind_rule *unwind_rules;
+    struct python_sent *python_sent;
     GArray *mappings; /* struct iovec */
 
     int sampler_fd, extra_sampler_fd, sleeper_fd;

@@ -152,6 +152,8 @@ static struct sample_record *copy_stack(struct pipeline *pipeline, const struct 
     if (sample->task.start_ns == task->start_ns && sample->blocked_ns <= until_ns) {
         sample->header = copy->registers.header = (struct record_header){.time_ns = until_ns};
         pipeline->copy = copy->copy;
+        for (unsigned i = 0; i < copy->python_codes->len; i++)
+            python_codes_add(pipeline->python_codes, copy->python_codes->pdata[i]);
         struct walked_stack stack;
         pipeline_walk(pipeline, pipeline_process(pipeline, sample), sample, &stack);
         pipeline->copy.registers = NULL;
@@ -164,13 +166,17 @@ static struct sample_record *copy_stack(struct pipeline *pipeline, const struct 
     return whole;
 }
 
-/* Its files are closed if its process had to be read anew. */
+/* Its files are closed if its process had to be read anew, and Python code can be forgotten. */
 static bool can_be_named(const struct pipeline *pipeline, const struct sample_record *sample)
 {
-    for (uint32_t i = 0; i < sample->frame_count; i++)
-        if (frame_kind(sample->frames[i]) == FRAME_FILE &&
-            !code_files_find(pipeline->files, frame_file(sample->frames[i])))
+    for (uint32_t i = 0; i < sample->frame_count; i++) {
+        uint64_t frame = sample->frames[i];
+        if (frame_kind(frame) == FRAME_FILE && !code_files_find(pipeline->files, frame_file(frame)))
             return false;
+        if (frame_kind(frame) == FRAME_INTERPRETED &&
+            !python_codes_find(pipeline->python_codes, frame))
+            return false;
+    }
     return true;
 }
 

@@ -11,6 +11,7 @@
 
 struct namer {
     struct code_files *files;
+    struct python_codes *python;
     struct kernel_symbols *kernel;
     struct rec_writer *writer;
     uint64_t window; /* rises whenever what is cached no longer holds */
@@ -21,11 +22,13 @@ struct namer {
     GArray *expected;  /* uint64_t frames */
 };
 
-struct namer *namer_new(struct code_files *files, struct kernel_symbols *kernel)
+struct namer *namer_new(struct code_files *files, struct python_codes *python,
+                        struct kernel_symbols *kernel)
 {
     struct namer *namer = g_new(struct namer, 1);
     *namer = (struct namer){
         .files = files,
+        .python = python,
         .kernel = kernel,
         .names = name_cache_new(),
         .frames = intern_new(sizeof(uint64_t)),
@@ -193,6 +196,21 @@ static uint32_t name_in_kernel(struct namer *namer, uint64_t address)
     return add_function(namer, REC_KERNEL, name.module, name.function, name.offset);
 }
 
+static uint32_t name_in_python(struct namer *namer, uint64_t frame)
+{
+    const struct python_code_record *code = python_codes_find(namer->python, frame);
+    g_autofree char *function = code ? python_code_name(code) : NULL;
+    if (!function)
+        return add_function(namer, REC_INTERPRETED, NULL, NULL, 0);
+    g_autofree char *file = python_code_file(code);
+    struct source_frame source = {function, file,
+                                  python_code_line(code, python_frame_place(frame))};
+    uint32_t module =
+        rec_writer_module(namer->writer, &(struct rec_module){.code = REC_INTERPRETED});
+    return add_location(
+        namer, &(struct rec_location){.module = module, .frames = &source, .frame_count = 1});
+}
+
 static uint32_t location_of(struct namer *namer, uint64_t frame,
                             const struct generated_names *generated)
 {
@@ -206,6 +224,8 @@ static uint32_t location_of(struct namer *namer, uint64_t frame,
         return *location;
     if (frame_kind(frame) == FRAME_FILE)
         name_expected(namer);
+    else if (frame_kind(frame) == FRAME_INTERPRETED)
+        *location = name_in_python(namer, frame);
     else
         *location = name_in_kernel(namer, frame);
     return *location;

@@ -3,13 +3,15 @@
 
 #include "process/code_files.h"
 #include "recording/writer.h"
+#include "resolve/python_codes.h"
 #include "resolve/stack_table.h"
 #include "symbols/kernel_symbols.h"
 
 struct namer;
 
 /* kernel may be NULL. */
-struct namer *namer_new(struct code_files *files, struct kernel_symbols *kernel);
+struct namer *namer_new(struct code_files *files, struct python_codes *python,
+                        struct kernel_symbols *kernel);
 void namer_free(struct namer *namer);
 size_t namer_bytes(const struct namer *namer);
 

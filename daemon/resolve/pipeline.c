@@ -55,10 +55,18 @@ static void on_record(struct pipeline *pipeline, const struct record_header *hea
     case RECORD_REGISTERS:
         copy->registers = record;
         copy->page_count = 0;
+        copy->python = NULL;
         break;
     case RECORD_STACK_PAGE:
         if (stack_copy_is_for(copy, header) && copy->page_count < STACK_COPY_PAGES)
             copy->pages[copy->page_count++] = record;
+        break;
+    case RECORD_PYTHON_STACK:
+        if (stack_copy_is_for(copy, header))
+            copy->python = record;
+        break;
+    case RECORD_PYTHON_CODE:
+        python_codes_add(pipeline->python_codes, record);
         break;
     case RECORD_CGROUP:
         identities_add_cgroup(pipeline->identities, record);

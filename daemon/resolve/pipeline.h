@@ -20,6 +20,7 @@ struct pipeline {
     struct processes *processes;
     struct stack_table *stacks;
     struct unwinder *unwinder;
+    struct python_codes *python_codes;
     struct namer *namer;
     struct identities *identities;
     struct remarks *remarks;

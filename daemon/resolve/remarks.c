@@ -107,6 +107,8 @@ void remarks_explain(struct remarks *remarks, struct process *process,
         return;
     process->remarked_ns[about_generated] = sample->header.time_ns;
 
+    g_autofree char *python = python_build_remark(process->python);
+    remark(remarks, &sample->task, thread, python);
     array_each (struct mapping, mapping, process->mappings) {
         const struct code_file *file = mapping->file;
         if (file)

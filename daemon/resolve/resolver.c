@@ -134,7 +134,7 @@ static void *run(void *data)
     pipeline->kernel = kernel_symbols_new("/proc/kallsyms", &error);
     if (pipeline->kernel)
         loaded_programs_describe(pipeline->kernel);
-    pipeline->namer = namer_new(pipeline->files, pipeline->kernel);
+    pipeline->namer = namer_new(pipeline->files, pipeline->python_codes, pipeline->kernel);
     g_mutex_lock(&resolver->lock);
     resolver->kernel_problem = error ? g_strdup(error->message) : NULL;
     g_mutex_unlock(&resolver->lock);
@@ -175,6 +175,8 @@ struct resolver *resolver_new(const struct programs *programs, struct ledger *le
     pipeline->unwinder =
         unwinder_new(programs, pipeline->files, pipeline->roots, pipeline->processes);
     pipeline->identities = identities_new(programs->cgroups_seen_fd);
+    pipeline->python_codes =
+        python_codes_new(programs->python_sent, programs->budget.python_code_bytes);
     pipeline->remarks = remarks_new();
     resolver->status.stack_map = stack_table_usage(stacks);
     resolver->queue = g_async_queue_new();
@@ -207,6 +209,7 @@ void resolver_free(struct resolver *resolver)
     remarks_free(pipeline->remarks);
     identities_free(pipeline->identities);
     namer_free(pipeline->namer);
+    python_codes_free(pipeline->python_codes);
     unwinder_free(pipeline->unwinder);
     stack_table_free(pipeline->stacks);
     processes_free(pipeline->processes);

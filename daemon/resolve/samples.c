@@ -74,7 +74,8 @@ static struct named_stack name_in_tree(struct pipeline *pipeline, struct process
     if (!process)
         return named;
     bool cut = end != UNWIND_WHOLE;
-    if (cut || named.has_unnamed_frames)
+    bool lacks_python = process->python.variant && !python_build_minor(process->python);
+    if (cut || named.has_unnamed_frames || lacks_python)
         remarks_explain(
             pipeline->remarks, process, sample,
             identities_thread(pipeline->identities, &sample->task, sample->header.time_ns),

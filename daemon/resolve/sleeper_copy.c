@@ -4,6 +4,7 @@
 #include <sys/uio.h>
 
 #include "base/fd.h"
+#include "resolve/python_sleeper.h"
 
 static bool describe(int link_fd, struct sleeper *sleeper, struct sample_record *sample)
 {
@@ -42,6 +43,8 @@ static void take(void *job)
     taken->registers.frame = before.frame;
     taken->copy.registers = &taken->registers;
     copy_pages(taken, &before);
+    taken->copy.python = taken->python = python_sleeper_read(
+        taken->sample.task.tid, before.thread_pointer, taken->hash_seed, taken->python_codes);
     taken->taken = describe(taken->link_fd, &after, NULL) && after.switches == before.switches;
 }
 
@@ -50,6 +53,8 @@ void sleeper_copy_free(void *sleeper)
     struct sleeper_copy *taken = sleeper;
     close_fd(&taken->link_fd);
     g_free(taken->pages);
+    g_free(taken->python);
+    g_ptr_array_unref(taken->python_codes);
     g_free(taken);
 }
 
@@ -59,6 +64,8 @@ struct sleeper_copy *sleeper_copy_take(const struct programs *programs, struct e
     union bpf_iter_link_info only = {.task.tid = tid};
     LIBBPF_OPTS(bpf_link_create_opts, options, .iter_info = &only, .iter_info_len = sizeof(only));
     struct sleeper_copy *taken = g_new0(struct sleeper_copy, 1);
+    taken->hash_seed = programs->hash_seed;
+    taken->python_codes = g_ptr_array_new_with_free_func(g_free);
     taken->link_fd = bpf_link_create(programs->sleeper_fd, 0, BPF_TRACE_ITER, &options);
     if (!errands_run(errands, take, taken, sleeper_copy_free))
         return NULL;

@@ -10,6 +10,9 @@ struct sleeper_copy {
     struct sample_record sample;
     struct registers_record registers;
     struct stack_page_record *pages;
+    uint64_t hash_seed;
+    struct python_stack *python;
+    GPtrArray *python_codes; /* struct python_code_record */
     struct stack_copy copy;
 };
 

@@ -4,6 +4,7 @@
 
 #include "base/array.h"
 #include "base/clock.h"
+#include "resolve/python_join.h"
 #include "unwind/rule_cache.h"
 #include "unwind_generated.h"
 #include "unwind_step.h"
@@ -117,6 +118,43 @@ static const struct unwind_rule *find_rule(struct unwinder *unwinder, struct cod
     return rule_cache_learn(unwinder->rules, frame, &unreadable, 1);
 }
 
+static void walk_copy(struct unwinder *unwinder, struct process *process,
+                      const struct sample_record *sample, const struct stack_copy *copy,
+                      uint32_t first_user, struct python_join *python, struct walked_stack *stack)
+{
+    struct unwind_frame frame = copy->registers->frame;
+    for (stack->end = UNWIND_GOES_ON; stack->end == UNWIND_GOES_ON;) {
+        const struct mapping *mapping = meet(unwinder, process, sample, frame.pc);
+        if (!mapping) {
+            if (stack->count == first_user)
+                stack->frames[stack->count++] = FRAME_UNMAPPED;
+            stack->end = UNWIND_CUT_UNMAPPED;
+            return;
+        }
+        struct unwind_rule generated = frame_habit_rule(process->jit.habit);
+        if (!mapping->file && python_trampoline_rule(&python->stack, &frame, &generated)) {
+            python->stack.just_joined = false;
+            stack->end = unwind_step(&frame, &generated, (void *)copy);
+            continue;
+        }
+        uint64_t word = frame.pc + to_frame(mapping);
+        if (stack->count == first_user)
+            unwind_adapt_to_leaf(&generated, copy->registers->code);
+        const struct unwind_rule *rule =
+            mapping->file ? find_rule(unwinder, mapping->file, word) : &generated;
+        if (stack->count == first_user + MAX_USER_FRAMES) {
+            stack->end = UNWIND_CUT_TOO_DEEP;
+            return;
+        }
+        stack->frames[stack->count] = word + unwind_naming_offset(rule, stack->count == first_user);
+        stack->count++;
+        uint64_t sp = frame.reg[ARCH_SP];
+        stack->end = unwind_step(&frame, rule, (void *)copy);
+        python_join_at(python, mapping, sp, frame.reg[ARCH_SP],
+                       mapping->file && rule->kind != UNWIND_NO_RULES, stack);
+    }
+}
+
 void unwinder_finish(struct unwinder *unwinder, struct process *process,
                      const struct sample_record *sample, const struct stack_copy *copy,
                      struct walked_stack *stack)
@@ -133,29 +171,10 @@ void unwinder_finish(struct unwinder *unwinder, struct process *process,
         return;
     }
 
-    struct unwind_frame frame = copy->registers->frame;
-    for (stack->end = UNWIND_GOES_ON; stack->end == UNWIND_GOES_ON;) {
-        const struct mapping *mapping = meet(unwinder, process, sample, frame.pc);
-        if (!mapping) {
-            if (stack->count == first_user)
-                stack->frames[stack->count++] = FRAME_UNMAPPED;
-            stack->end = UNWIND_CUT_UNMAPPED;
-            return;
-        }
-        uint64_t word = frame.pc + to_frame(mapping);
-        struct unwind_rule generated = frame_habit_rule(process->jit.habit);
-        if (stack->count == first_user)
-            unwind_adapt_to_leaf(&generated, copy->registers->code);
-        const struct unwind_rule *rule =
-            mapping->file ? find_rule(unwinder, mapping->file, word) : &generated;
-        if (stack->count == first_user + MAX_USER_FRAMES) {
-            stack->end = UNWIND_CUT_TOO_DEEP;
-            return;
-        }
-        stack->frames[stack->count] = word + unwind_naming_offset(rule, stack->count == first_user);
-        stack->count++;
-        stack->end = unwind_step(&frame, rule, (void *)copy);
-    }
+    struct python_join python;
+    python_join_begin(&python, copy->python, process, first_user + MAX_USER_FRAMES);
+    walk_copy(unwinder, process, sample, copy, first_user, &python, stack);
+    python_join_end(&python, stack);
 }
 
 /* Neighbouring generated code shares a range, since a JIT compiler can have hundreds. */
@@ -190,12 +209,14 @@ void unwinder_teach(struct unwinder *unwinder, struct process *process,
     bool evicted = !sample->table_version && sample->header.time_ns > taught->taught_ns;
     if (!taught->incomplete && !evicted && taught->code_pages == sample->code_pages)
         return;
+    process->python = python_in_process(process);
     struct code_table table = {
         .version = ++unwinder->last_version,
         .instance = process->instance,
         .code_pages = sample->code_pages,
         .jit_map_inode = process->jit.map_inode,
         .generated_rule = frame_habit_rule(process->jit.habit),
+        .python_minor = python_build_minor(process->python),
     };
     fill_ranges(&table, process, sample->header.time_ns);
     taught->incomplete =

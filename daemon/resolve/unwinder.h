@@ -11,6 +11,7 @@ struct stack_copy {
     const struct registers_record *registers;
     const struct stack_page_record *pages[STACK_COPY_PAGES];
     uint32_t page_count;
+    const struct python_stack *python; /* NULL if it has no Python frames */
 };
 
 static inline bool stack_copy_is_for(const struct stack_copy *copy,

@@ -10,6 +10,7 @@
 #include "jit/jvm_maps.h"
 #include "process/mapping.h"
 #include "records.h"
+#include "symbols/python_build.h"
 
 struct process_jit {
     struct jit_reader *reader; /* NULL until a stack meets generated code */
@@ -47,6 +48,7 @@ struct process {
     uint64_t remarked_ns[2]; /* on its files, and on its generated code */
     struct taught_table table;
     struct process_jit jit;
+    struct python_build python; /* as of its last code table */
 };
 
 struct processes;

@@ -44,6 +44,7 @@ struct elf_object *elf_object_new(int fd, uint64_t memory_bytes, bool by_address
         return NULL;
     if (by_address)
         mapped_elf_use_addresses(image);
+    image->description.python = python_build_find(image->elf);
     struct elf_object *object = g_new0(struct elf_object, 1);
     object->image = image;
     object->memory_bytes = memory_bytes;

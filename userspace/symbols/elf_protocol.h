@@ -79,6 +79,7 @@ struct elf_description {
     uint8_t has_dwarf;
     uint8_t has_shift; /* all its code lies at one distance from its offset: */
     uint64_t shift;    /* the address minus the offset */
+    struct python_build python;
     char debug_link[NAME_MAX + 1];
     char alt_link[ELF_MAX_TEXT];
 };

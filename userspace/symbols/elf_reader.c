@@ -44,6 +44,7 @@ struct elf_file {
     char *build_id;
     bool uses_dwarf, by_address, has_shift;
     uint64_t shift;
+    struct python_build python;
     uint64_t sent_to; /* one more than the reader's restarts, while its child has the file */
     char *remark;
     GError *failure;
@@ -331,6 +332,7 @@ static struct elf_file *open_file(struct elf_reader *reader, int fd, int root_fd
     file->build_id = build_id_text(&reader->description.build_id);
     file->has_shift = reader->description.has_shift;
     file->shift = reader->description.shift;
+    file->python = reader->description.python;
     find_debug_files(file, root_fd);
     return file;
 }
@@ -351,6 +353,11 @@ bool elf_file_shift(const struct elf_file *file, uint64_t *shift)
 {
     *shift = file->shift;
     return file->has_shift;
+}
+
+struct python_build elf_file_python(const struct elf_file *file)
+{
+    return file->python;
 }
 
 void elf_file_close(struct elf_file *file)

@@ -10,6 +10,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+#include "symbols/python_build.h"
 #include "symbols/source_frame.h"
 #include "unwind_rule.h"
 
@@ -50,6 +51,7 @@ void elf_file_close(struct elf_file *file);
 const char *elf_file_build_id(const struct elf_file *file);
 /* What to add to an offset for its address. False if that differs between parts of the code. */
 bool elf_file_shift(const struct elf_file *file, uint64_t *shift);
+struct python_build elf_file_python(const struct elf_file *file);
 
 /*
  * One line on what the file's names lack and why, or NULL. It can change with any call on the file,
