@@ -4,7 +4,7 @@ from contextlib import ExitStack
 
 import pytest
 
-pytest.register_assert_rewrite("stacks")
+pytest.register_assert_rewrite("python_stacks", "stacks")
 
 from harness import HZ, Process, Profd  # noqa: E402
 

@@ -2,7 +2,6 @@
 
 Each stack is printed as the interpreter itself sees it, as a line of JSON.
 """
-import asyncio
 import json
 import os
 import sys
@@ -65,6 +64,8 @@ def thrown():
 
 
 def coroutines():
+    import asyncio
+
     async def inner():
         await asyncio.sleep(0)
         leaf()

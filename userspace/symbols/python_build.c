@@ -9,7 +9,8 @@ enum {
     /* Around the size of a PyTypeObject, so that few names in other files are looked at. */
     LEAST_TYPE_BYTES = 384,
     MOST_TYPE_BYTES = 512,
-    RELEASE_CANDIDATE = 0xc0, /* from which on the structures are fixed */
+    VERSION_3_13 = 0x030d0000, /* from which on tracing references leaves objects as they are */
+    RELEASE_CANDIDATE = 0xc0,  /* from which on the structures are fixed */
 };
 
 struct symbols {
@@ -48,12 +49,14 @@ static struct python_build find_in_table(Elf *elf, const char *table)
         return (struct python_build){0};
 
     struct python_build build = {.variant = PYTHON_ORDINARY};
-    if (defines(&symbols, "_Py_DecRefShared"))
-        build.variant = PYTHON_FREE_THREADED;
-    else if (defines(&symbols, "_Py_NegativeRefcount") || defines(&symbols, "_Py_ForgetReference"))
-        build.variant = PYTHON_DEBUG;
     if (find(&symbols, "Py_Version", sizeof(uint64_t), sizeof(uint64_t), &symbol))
         build.version = bytes_number(elf_image_at(elf, symbol.st_value), 0, sizeof(uint32_t));
+    bool traces_references =
+        build.version < VERSION_3_13 && defines(&symbols, "_Py_ForgetReference");
+    if (defines(&symbols, "_Py_DecRefShared"))
+        build.variant = PYTHON_FREE_THREADED;
+    else if (defines(&symbols, "_Py_NegativeRefcount") || traces_references)
+        build.variant = PYTHON_DEBUG;
     return build;
 }
 
