@@ -67,7 +67,8 @@ static inline bool unwind_read(void *stack, __u64 address, __u64 *value)
 static __always_inline bool push_frame(struct walk *walk, __u64 frame)
 {
     struct sample_record *sample = &walk->sample;
-    __u64 count = sample->frame_count;
+    /* Read anew: Linux 6.12 loses the bounds of a register that a sum was made from. */
+    __u64 count = read_once(sample->frame_count);
     barrier_var(count);
     if (count >= walk->frame_limit || count >= MAX_FRAMES) {
         sample->end = UNWIND_CUT_TOO_DEEP;
@@ -185,15 +186,12 @@ __noinline int walk_one_frame(struct walk *walk, const struct code_table *table)
         rule = bpf_map_lookup_elem(&unwind_rules, &number);
         if (!rule || rule->kind == UNWIND_UNLEARNED)
             return false;
-    } else if (python_trampoline_rule(&walk->python.stack, &walk->frame, &walk->generated_rule)) {
-        walk->python.stack.just_joined = false;
-        sample->end = step_by_rule(walk, rule);
-        return sample->end == UNWIND_GOES_ON;
     } else {
         find_generated_rule(walk, table);
     }
     bool is_leaf = (__u64)sample->frame_count + MAX_USER_FRAMES == walk->frame_limit;
-    if (!push_frame(walk, frame + unwind_naming_offset(rule, is_leaf)))
+    if (!python_stack_hides(&walk->python.stack, frame) &&
+        !push_frame(walk, frame + unwind_naming_offset(rule, is_leaf)))
         return false;
     __u64 sp = walk->frame.reg[ARCH_SP];
     sample->end = step_by_rule(walk, rule);

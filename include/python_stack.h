@@ -5,7 +5,6 @@
 
 #include "python_layout.h"
 #include "records.h"
-#include "unwind_rule.h"
 
 /* An interpreted frame is a hash of its code's names and lines, and its place in that code. */
 enum {
@@ -124,24 +123,9 @@ static inline bool python_stack_ends_cut(const struct python_stack *stack)
     return stack->is_cut && stack->next == stack->count;
 }
 
-/*
- * Under -X perf, generated code that calls the evaluation loop stands for the frame that has just
- * joined. It has one word of stack, in which some releases save the frame pointer.
- */
-static inline bool python_trampoline_rule(const struct python_stack *stack,
-                                          const struct unwind_frame *frame,
-                                          struct unwind_rule *rule)
+/* Under -X perf, generated code that calls the loop stands for the frame that has just joined. */
+static inline bool python_stack_hides(const struct python_stack *stack, __u64 frame)
 {
-    if (!stack->just_joined || stack->minor < PYTHON_TRAMPOLINE_MINOR)
-        return false;
-    rule->kind = UNWIND_DIRECT;
-    rule->cfa_register = ARCH_SP;
-    rule->cfa_offset = ARCH_FRAME_CFA;
-    rule->place[UNWIND_RETURN] = UNWIND_AT_CFA;
-    rule->offset[UNWIND_RETURN] = ARCH_FRAME_RETURN;
-    rule->place[UNWIND_FP] =
-        frame->reg[ARCH_FP] == frame->reg[ARCH_SP] ? UNWIND_AT_CFA : UNWIND_SAME;
-    rule->offset[UNWIND_FP] = ARCH_FRAME_FP;
-    rule->place[UNWIND_SPARE] = UNWIND_SAME;
-    return true;
+    return frame_kind(frame) == FRAME_GENERATED && stack->just_joined &&
+           stack->minor >= PYTHON_TRAMPOLINE_MINOR;
 }

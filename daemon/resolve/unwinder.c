@@ -132,11 +132,6 @@ static void walk_copy(struct unwinder *unwinder, struct process *process,
             return;
         }
         struct unwind_rule generated = frame_habit_rule(process->jit.habit);
-        if (!mapping->file && python_trampoline_rule(&python->stack, &frame, &generated)) {
-            python->stack.just_joined = false;
-            stack->end = unwind_step(&frame, &generated, (void *)copy);
-            continue;
-        }
         uint64_t word = frame.pc + to_frame(mapping);
         if (stack->count == first_user)
             unwind_adapt_to_leaf(&generated, copy->registers->code);
@@ -147,7 +142,7 @@ static void walk_copy(struct unwinder *unwinder, struct process *process,
             return;
         }
         stack->frames[stack->count] = word + unwind_naming_offset(rule, stack->count == first_user);
-        stack->count++;
+        stack->count += !python_stack_hides(&python->stack, word);
         uint64_t sp = frame.reg[ARCH_SP];
         stack->end = unwind_step(&frame, rule, (void *)copy);
         python_join_at(python, mapping, sp, frame.reg[ARCH_SP],
