@@ -30,7 +30,10 @@ bench:
 	@$(NEEDS_ROOT)
 	@packaging/dependencies install bench
 	@$(MAKE) $(PARALLEL) all $(WORKLOADS) $(BUILD)/tests/bench/attach $(BUILD)/tests/bench/empty.bpf.o
-	@$(PYTHON) tests/bench/switches.py $(RUNS)
+	@unshare --mount $(PYTHON) tests/bench/switches.py $(RUNS)
+	@tests/isolate $(PYTHON) tests/bench/standing_cost.py
+	@$(MAKE) $(BUILD)/tests/bench/replay
+	@$(BUILD)/tests/bench/replay
 	@tests/isolate $(PYTHON) tests/bench/sampling.py $(RUNS)
 	@$(MAKE) $(RUNTIME_FIXTURES)
 	@tests/isolate $(PYTHON) tests/bench/names.py
@@ -80,4 +83,7 @@ $(BUILD)/tests/bench/attach: $(BUILD)/tests/bench/attach.o
 	@$(LINK)
 
 $(BUILD)/tests/bench/busy_host: $(BUILD)/tests/bench/busy_host.o $(BUILD)/libprofd.a
+	@$(LINK)
+
+$(BUILD)/tests/bench/replay: $(call objects,tests/bench/replay.c tests/unit/simulated_host.c) $(BUILD)/libprofd.a
 	@$(LINK)

@@ -1,97 +1,146 @@
-"""What each tracer adds to a context switch, in a pipe ping-pong on one CPU.
+"""What each tracer adds to a context switch.
 
 Usage: switches.py [RUNS]
+The machine's speed drifts, so each traced game lies between two untraced ones of the
+same process.
 """
 import json
+import os
 import re
 import signal
 import sys
+import tempfile
+from contextlib import contextmanager
 from pathlib import Path
-from statistics import median
+from statistics import median, quantiles
+from typing import Callable, ContextManager, Iterator
 
 from harness import BUILD, CHECKOUT, WORKLOADS, Process, Profd, run
 from tables import print_table
 
-PINGPONG = [WORKLOADS / "pingpong", 300000]
 Figures = dict[str, float]
+Tracer = Callable[[Process, Figures], ContextManager[None]]
+WORK: dict[str, list[object]] = {
+    "a pipe ping-pong on one CPU": ["pingpong", 40000],
+    "the same across two CPUs, in wall time": ["pingpong", 8000, 1],
+    "1,000 threads that sleep 5 ms at a time": ["sleepers", 1000, 5000],
+}
 
 
-def play(game: Process) -> Figures:
-    switches, cpu_ns = map(int, game.finish().output.split())
-    return {"switches": switches, "ns": cpu_ns / switches}
+def play(game: Process) -> float:
+    game.send()
+    switches, ns = map(int, game.read_line().split())
+    return ns / switches
 
 
-def untraced() -> Figures:
-    with Process(*PINGPONG) as game:
-        return play(game)
-
-
-def empty_programs() -> Figures:
+@contextmanager
+def empty_programs(game: Process, figures: Figures) -> Iterator[None]:
     bench = BUILD / "tests/bench"
     with Process(bench / "attach", bench / "empty.bpf.o") as tracer:
         assert tracer.read_line() == "attached"
-        return untraced()
+        yield
 
 
-def runqlat() -> Figures:
-    with Process(*PINGPONG) as game:
-        with Process("stdbuf", "-oL", "/usr/sbin/runqlat", "-p", game.pid) as tracer:
-            assert tracer.read_line().startswith("Tracing")
-            figures = play(game)
-            tracer.send_signal(signal.SIGINT)
-            counts = re.findall(r"-> \d+\s+: (\d+)", tracer.finish().output)
-    # Its filter takes pids of the first namespace, and a filter that misses is cheap.
-    seen = sum(map(int, counts)) / figures["switches"]
-    assert seen > 0.9, f"runqlat saw {seen:.0%} of the switches; is this a container?"
-    return figures
+@contextmanager
+def libbpf_tool(name: str, game: Process, seen: str) -> Iterator[None]:
+    with Process("stdbuf", "-oL", f"/usr/sbin/{name}", "-p", game.pid) as tracer:
+        assert tracer.read_line().startswith("Tracing")
+        yield
+        tracer.send_signal(signal.SIGINT)
+        # Its filter takes pids of the first namespace, and one that misses is cheap.
+        assert re.search(seen, tracer.finish().output), "is this a container?"
 
 
-def profd_in_this_namespace() -> Figures:
+def runqlat(game: Process, figures: Figures) -> ContextManager[None]:
+    return libbpf_tool("runqlat", game, r"-> \d+\s+: \d{4}")
+
+
+def offcputime(game: Process, figures: Figures) -> ContextManager[None]:
+    return libbpf_tool("offcputime", game, r"pingpong|sleepers")
+
+
+@contextmanager
+def ftrace(game: Process, figures: Figures) -> Iterator[None]:
+    """In an instance of its own, filtered to the game, and with nobody reading it."""
+    with tempfile.TemporaryDirectory() as mount:
+        run("mount", "-t", "tracefs", "tracefs", mount)
+        instance = Path(mount, "instances", f"profd-bench-{os.getpid()}")
+        instance.mkdir()
+        try:
+            threads = os.listdir(f"/proc/{game.pid}/task")
+            (instance / "set_event_pid").write_text(" ".join(threads))
+            for event in "sched_switch", "sched_waking":
+                (instance / "events/sched" / event / "enable").write_text("1")
+            yield
+        finally:
+            instance.rmdir()
+            run("umount", mount)
+
+
+@contextmanager
+def profd(game: Process, figures: Figures) -> Iterator[None]:
     with Profd(Path("/tmp/profd")) as daemon:
+        play(game)
         before = daemon.status()
-        figures = untraced()
+        yield
         after = daemon.status()
     events = after["sched"]["events"] - before["sched"]["events"]
-    daemon_ns = (after["cpu_seconds"] - before["cpu_seconds"]) * 1e9
-    lost = after["sched"]["lost"]
-    return {**figures, "events": events, "lost": lost, "daemon_ns": daemon_ns / events}
+    figures["daemon_ns"] = (after["cpu_seconds"] - before["cpu_seconds"]) * 1e9 / events
+    figures["lost"] = after["sched"]["lost"]
 
 
-def profd() -> Figures:
-    isolated = run(CHECKOUT / "tests/isolate", sys.executable, __file__, "--profd")
-    return dict(json.loads(isolated.stdout))
+TRACERS: list[Tracer] = [empty_programs, runqlat, offcputime, ftrace, profd]
 
 
-def compare(runs: int) -> None:
-    tracers = [untraced, empty_programs, runqlat, profd]
-    rounds = [{tracer: tracer() for tracer in tracers} for _ in range(runs)]
-    # Differences within a round, since the machine's speed drifts between them.
-    added = {t: [r[t]["ns"] - r[untraced]["ns"] for r in rounds] for t in tracers}
+def measure(work: str, tracer: Tracer) -> Figures:
+    figures: Figures = {}
+    program, *arguments = WORK[work]
+    with Process(WORKLOADS / str(program), *arguments) as game:
+        play(game)
+        before = play(game)
+        with tracer(game, figures):
+            traced = play(game)
+        untraced = (before + play(game)) / 2
+    return {**figures, "untraced": untraced, "added": traced - untraced}
+
+
+def measure_anywhere(work: str, tracer: Tracer) -> Figures:
+    if tracer is not profd:
+        return measure(work, tracer)
+    isolate = [CHECKOUT / "tests/isolate", sys.executable, __file__]
+    return dict(json.loads(run(*isolate, "--profd", work).stdout))
+
+
+def compare(work: str, runs: int) -> None:
+    rounds = [{t: measure_anywhere(work, t) for t in TRACERS} for _ in range(runs)]
+    added = {t: [r[t]["added"] for r in rounds] for t in TRACERS}
+    untraced = median(r[t]["untraced"] for r in rounds for t in TRACERS)
     print_table(
-        f"CPU time per context switch, medians of {runs} alternating runs",
-        ["tracer", "ns", "added ns", "range", "against runqlat"],
+        f"Added to each switch of {work} ({untraced:.0f} ns), {runs} alternating runs",
+        ["tracer", "median ns", "quartiles", "profd against it"],
         [
             [
                 tracer.__name__.replace("_", " "),
-                f"{median(r[tracer]['ns'] for r in rounds):.0f}",
                 f"{median(added[tracer]):.0f}",
-                f"{min(added[tracer]):.0f} to {max(added[tracer]):.0f}",
-                f"{median(added[tracer]) / median(added[runqlat]):.2f}",
+                "{0:.0f} to {2:.0f}".format(*quantiles(added[tracer])),
+                f"{median(added[profd]) / median(added[tracer]):.2f}",
             ]
-            for tracer in tracers
+            for tracer in TRACERS
         ],
     )
-    ours = [r[profd] for r in rounds]
     print(
-        f"profd kept {sum(r['events'] for r in ours):,} events and lost "
-        f"{sum(r['lost'] for r in ours):,}. The daemon spent "
-        f"{median(r['daemon_ns'] for r in ours):.0f} ns on each.\n"
-        "Targets: at most 0.50 against runqlat, and none lost."
+        f"profd lost {sum(r[profd]['lost'] for r in rounds):,} events. The daemon spent "
+        f"{median(r[profd]['daemon_ns'] for r in rounds):.0f} ns on each that it kept."
     )
 
 
 if __name__ == "__main__":
-    if sys.argv[1:] == ["--profd"]:
-        print(json.dumps(profd_in_this_namespace()))
+    if sys.argv[1:2] == ["--profd"]:
+        print(json.dumps(measure(sys.argv[2], profd)))
     else:
-        compare(int(sys.argv[1]) if sys.argv[1:] else 9)
+        for work in WORK:
+            compare(work, max(int(sys.argv[1]) if sys.argv[1:] else 15, 2))
+        print(
+            "Targets on one CPU: at most 0.50 against runqlat, 0.45 against ftrace and "
+            "0.17 against offcputime, with no event lost."
+        )

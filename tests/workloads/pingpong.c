@@ -1,53 +1,56 @@
 /*
- * Usage: pingpong ROUNDS. Two threads on one CPU wake each other through pipes, from the moment
- * that standard input ends. Prints the context switches, and the nanoseconds of CPU time that they
- * took.
+ * Usage: pingpong ROUNDS [APART]. Two threads wake each other through pipes, on one CPU or on two.
+ * They play a game for each line of standard input, or one if it has none, and print the context
+ * switches and the nanoseconds that they took: of CPU time, or of wall time if they are apart.
  */
 #include <pthread.h>
 #include <sched.h>
 #include <stdio.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include "workload.h"
 
 struct game {
     int ping[2], pong[2];
-    long rounds;
 };
 
 static void *answer(void *context)
 {
     const struct game *game = context;
-    char ball = 0;
-    for (long i = 0; i < game->rounds; i++)
+    for (char ball = 0;;)
         if (read(game->ping[0], &ball, 1) != 1 || write(game->pong[1], &ball, 1) != 1)
             abort();
-    return NULL;
+}
+
+static void stay_on(int cpu)
+{
+    cpu_set_t cpus;
+    CPU_ZERO(&cpus);
+    CPU_SET(cpu, &cpus);
+    if (sched_setaffinity(0, sizeof(cpus), &cpus))
+        abort();
 }
 
 int main(int argc, char **argv)
 {
-    struct game game = {.rounds = number_argument(argc, argv, 1)};
-    cpu_set_t cpus;
-    CPU_ZERO(&cpus);
+    long rounds = number_argument(argc, argv, 1);
+    long apart = number_argument(argc, argv, 2);
     getchar();
-    CPU_SET(sched_getcpu(), &cpus);
+    int cpu = sched_getcpu();
+    stay_on(cpu);
+    struct game game;
     pthread_t partner;
-    if (sched_setaffinity(0, sizeof(cpus), &cpus) || pipe(game.ping) || pipe(game.pong) ||
-        pthread_create(&partner, NULL, answer, &game))
+    if (pipe(game.ping) || pipe(game.pong) || pthread_create(&partner, NULL, answer, &game))
         abort();
+    stay_on(apart ? !cpu : cpu);
 
-    int64_t start_ns = read_clock(CLOCK_PROCESS_CPUTIME_ID);
-    char ball = 0;
-    for (long i = 0; i < game.rounds; i++)
-        if (write(game.ping[1], &ball, 1) != 1 || read(game.pong[0], &ball, 1) != 1)
-            abort();
-    pthread_join(partner, NULL);
-
-    struct rusage usage;
-    getrusage(RUSAGE_SELF, &usage);
-    printf("%ld %ld\n", usage.ru_nvcsw + usage.ru_nivcsw,
-           read_clock(CLOCK_PROCESS_CPUTIME_ID) - start_ns);
+    do {
+        struct cost start = cost_so_far(apart ? CLOCK_MONOTONIC : CLOCK_PROCESS_CPUTIME_ID);
+        char ball = 0;
+        for (long i = 0; i < rounds; i++)
+            if (write(game.ping[1], &ball, 1) != 1 || read(game.pong[0], &ball, 1) != 1)
+                abort();
+        print_cost_since(start);
+    } while (getchar() != EOF);
     return 0;
 }

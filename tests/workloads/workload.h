@@ -2,7 +2,9 @@
 #pragma once
 
 #include <stdint.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <time.h>
 
 /* A function that keeps its own frame and its own name. */
@@ -38,4 +40,24 @@ static inline __attribute__((always_inline)) void burn(long rounds)
 static inline long number_argument(int argc, char **argv, int index)
 {
     return index < argc ? strtol(argv[index], NULL, 10) : 0;
+}
+
+struct cost {
+    clockid_t clock;
+    int64_t ns;
+    long switches;
+};
+
+static inline struct cost cost_so_far(clockid_t clock)
+{
+    struct rusage usage;
+    getrusage(RUSAGE_SELF, &usage);
+    return (struct cost){clock, read_clock(clock), usage.ru_nvcsw + usage.ru_nivcsw};
+}
+
+static inline void print_cost_since(struct cost start)
+{
+    struct cost end = cost_so_far(start.clock);
+    printf("%ld %ld\n", end.switches - start.switches, (long)(end.ns - start.ns));
+    fflush(stdout);
 }
