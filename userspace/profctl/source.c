@@ -214,23 +214,25 @@ static void finish(struct source *source, struct job *job, GError **failure)
     opened_free(job->opened);
     g_free(job->damage);
     g_clear_error(&job->error);
+    g_free(job);
 }
 
 static bool visit_pieces(struct source *source, const GArray *pieces,
                          const struct source_reading *reading, GError **error)
 {
-    struct job jobs[READERS_MAX] = {0};
-    unsigned ahead = MIN(g_get_num_processors(), READERS_MAX - 1) + 1, started = 0;
+    GQueue jobs = G_QUEUE_INIT;
+    unsigned ahead = MIN(g_get_num_processors() + 1, READERS_MAX);
     GError *failure = NULL;
-    for (unsigned done = 0; done < (failure ? started : pieces->len); done++) {
-        for (; !failure && started < MIN(done + ahead, pieces->len); started++) {
-            struct job *job = &jobs[started % READERS_MAX];
-            *job = (struct job){.reading = reading,
-                                .piece = &g_array_index(pieces, struct piece, started)};
-            job->thread = started ? g_thread_try_new("profctl-read", prepare, job, NULL) : NULL;
-        }
-        finish(source, &jobs[done % READERS_MAX], &failure);
+    for (unsigned i = 0; !failure && i < pieces->len; i++) {
+        struct job *job = g_new(struct job, 1);
+        *job = (struct job){.reading = reading, .piece = &g_array_index(pieces, struct piece, i)};
+        job->thread = i ? g_thread_try_new("profctl-read", prepare, job, NULL) : NULL;
+        g_queue_push_tail(&jobs, job);
+        if (jobs.length == ahead)
+            finish(source, g_queue_pop_head(&jobs), &failure);
     }
+    while (jobs.length)
+        finish(source, g_queue_pop_head(&jobs), &failure);
     if (failure)
         g_propagate_error(error, failure);
     return !failure;
