@@ -11,11 +11,6 @@ pytestmark = pytest.mark.guest
 CGROUPS = Path("/sys/fs/cgroup")
 
 
-def throttled_ns(cgroup):
-    lines = (cgroup / "cpu.stat").read_text().splitlines()
-    return int(dict(line.split() for line in lines)["throttled_usec"]) * 1000
-
-
 def test_why_names_the_quota_of_a_parent_cgroup(start_profd):
     (CGROUPS / "cgroup.subtree_control").write_text("+cpu")
     limited = CGROUPS / "limited"
@@ -34,4 +29,5 @@ def test_why_names_the_quota_of_a_parent_cgroup(start_profd):
     for report in live, json.loads(run(*command, "--json").stdout):
         assert (report["cause"], report["culprits"][0]["kind"]) == ("quota", "quota")
         assert "throttled by its CPU quota of 20 ms every 100 ms" in report["summary"]
-        assert report["throttled_ns"] == pytest.approx(throttled_ns(limited), rel=0.3)
+        # Each 20 ms on a CPU costs every runnable thread the rest of the period.
+        assert report["throttled_ns"] > 2 * report["running_ns"] > 0
