@@ -91,11 +91,9 @@ static const char *why_unnamed(const struct process_jit *jit)
     struct jit_report report = jit_reader_report(jit->reader);
     if (report.problem || jit->jvm.problem)
         return report.problem ? report.problem : jit->jvm.problem;
-    /* A JVM's map does not grow with its code, and .NET's leaves out what is precompiled. */
-    bool has_names = jit->runtime == RUNTIME_JVM
-                         ? jit->jvm.asked_ns
-                         : report.has_file && jit->runtime != RUNTIME_DOTNET;
-    return has_names ? NULL : runtime_map_advice(jit->runtime);
+    /* A JVM's map does not grow with its code. */
+    bool has_names = jit->runtime == RUNTIME_JVM ? jit->jvm.asked_ns : report.has_file;
+    return has_names ? runtime_gap_advice(jit->runtime) : runtime_map_advice(jit->runtime);
 }
 
 void remarks_explain(struct remarks *remarks, struct process *process,

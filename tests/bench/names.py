@@ -17,8 +17,7 @@ from tables import print_table
 MIB = 1 << 20
 CPU_MS = 2000
 JAVA = ["java", "-XX:+PreserveFramePointer", "-cp", ".", "Busy"]
-NODE = ["node", *NODE_FLAGS, "calling.js"]
-# Its functions are exported, so that it has names as the distribution ships it.
+NODE = ["node", *NODE_FLAGS, "--no-short-builtin-calls", "calling.js"]
 LLVM = ["opt", "-O2", "-disable-output", "templates.ll"]
 
 # By title: the name of its process, and its command.
@@ -29,7 +28,7 @@ PROGRAMS: dict[str, tuple[str, list[object]]] = {
     "Go, stripped": ("go_plain", ["./go_plain", CPU_MS]),
     "node": ("node", [*NODE, CPU_MS]),
     "Java": ("java", [*JAVA, CPU_MS]),
-    "Python": ("python3", ["/usr/bin/python3", "documents.py", CPU_MS]),
+    "Python": ("python3", ["python3", "documents.py", CPU_MS]),
 }
 
 
@@ -70,7 +69,7 @@ def report_names(app: Path) -> None:
             for title in PROGRAMS
         ],
     )
-    print("Target: 99% named.")
+    print("Target: 99% named. The python3 on PATH counts only if it is not stripped.")
 
 
 def first_snapshot(app: Path, command: list[object]) -> list[str]:
@@ -91,7 +90,7 @@ def report_first_snapshots(app: Path) -> None:
             ["opt, on libLLVM", *first_snapshot(app, LLVM)],
         ],
     )
-    print("Target: under 0.3 s.")
+    print("Target: under 0.3 s. A stripped libLLVM names only what it exports.")
 
 
 def write_large_map(pid: int, address: str) -> Path:

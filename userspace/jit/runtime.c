@@ -7,6 +7,7 @@
 static const struct {
     const char *files[8];
     const char *map_advice;
+    const char *gap_advice;
     const char *frame_pointer_advice;
 } runtimes[] = {
     [RUNTIME_NONE] =
@@ -20,6 +21,9 @@ static const struct {
             .files = {"node", "nodejs", "node[0-9][0-9]", "node-[0-9][0-9]", "libnode.so*"},
             .map_advice = "JavaScript has no names: run node with --perf-basic-prof "
                           "--interpreted-frames-native-stack",
+            /* On an overlay, V8 copies its builtins and tells the map nothing of the copy. */
+            .gap_advice = "some generated code has no name: in a container, also run node with "
+                          "--no-short-builtin-calls",
         },
     [RUNTIME_CHROMIUM] =
         {
@@ -41,6 +45,7 @@ static const struct {
             .files = {"libcoreclr.so", "memfd:doublemapper"},
             .map_advice = ".NET methods have no names: run it with DOTNET_PerfMapEnabled=3, and "
                           "with DOTNET_ReadyToRun=0 for precompiled ones",
+            .gap_advice = "precompiled .NET methods have no names: run it with DOTNET_ReadyToRun=0",
         },
     [RUNTIME_LUAJIT] =
         {
@@ -75,6 +80,11 @@ enum runtime runtime_of_file(const char *path)
 const char *runtime_map_advice(enum runtime runtime)
 {
     return runtimes[runtime].map_advice;
+}
+
+const char *runtime_gap_advice(enum runtime runtime)
+{
+    return runtimes[runtime].gap_advice;
 }
 
 const char *runtime_frame_pointer_advice(enum runtime runtime)

@@ -16,5 +16,7 @@ enum runtime runtime_of_file(const char *path);
 
 /* One line each. For RUNTIME_NONE they fit any program that generates code. */
 const char *runtime_map_advice(enum runtime runtime);
+/* For code that its map leaves out; NULL if there is nothing to say. */
+const char *runtime_gap_advice(enum runtime runtime);
 /* NULL if the runtime always keeps frame pointers. */
 const char *runtime_frame_pointer_advice(enum runtime runtime);
