@@ -250,6 +250,19 @@ TEST(a_crowd_of_processes_is_blamed_on_its_cgroups)
     assert_int_equal(account.long_waits, 1);
 }
 
+/* Three are crowded out of the threads and the processes, and two of those share a cgroup. */
+TEST(one_process_in_a_crowd_does_not_pass_for_many)
+{
+    struct timeline *timeline = scene(11, first_is_alone);
+    wake(timeline, MS, 1);
+    for (uint32_t tid = 2; tid <= 11; tid++)
+        run(timeline, (tid - 1) * MS, tid, LEAVE_SLEEPING);
+    run(timeline, 11 * MS, 1, LEAVE_SLEEPING);
+    struct account account = finish(timeline, 11 * MS, 1);
+    assert_int_equal(account.behind[REC_HOLDER_NAMESAKES], 2 * MS);
+    assert_int_equal(account.behind[REC_HOLDER_PROCESS], 3 * MS);
+}
+
 TEST(a_quota_takes_the_blame_from_whoever_ran_meanwhile)
 {
     struct timeline *timeline = scene(2, first_is_alone);
@@ -313,6 +326,7 @@ int main(void)
         cmocka_unit_test(lost_events_invent_nothing),
         cmocka_unit_test(a_waking_may_precede_its_sleepers_switch),
         cmocka_unit_test(a_crowd_of_processes_is_blamed_on_its_cgroups),
+        cmocka_unit_test(one_process_in_a_crowd_does_not_pass_for_many),
         cmocka_unit_test(a_quota_takes_the_blame_from_whoever_ran_meanwhile),
         cmocka_unit_test(a_thread_that_exits_during_a_census_stays_gone),
         cmocka_unit_test(a_census_describes_a_sleeper_anew),

@@ -36,6 +36,15 @@ static inline bool are_alike(int tier, const struct thread *a, const struct thre
     return tier == TIER_THREADS ? a == b : a->info.cgroup_id == b->info.cgroup_id;
 }
 
+/* One process can be crowded into any tier, and must not pass for many there. */
+static inline void join(struct holder *slot, struct holder added, int tier)
+{
+    slot->ns += added.ns;
+    slot->breadth = MAX(slot->breadth, added.breadth);
+    while (slot->breadth < tier && !are_alike(slot->breadth, slot->thread, added.thread))
+        slot->breadth++;
+}
+
 /* Returns what had to make room, with its reference; or nothing. The waiter's own kin never do. */
 static inline struct holder add_to_tier(struct holders *holders, int tier,
                                         const struct thread *waiter, struct holder added)
@@ -44,7 +53,7 @@ static inline struct holder add_to_tier(struct holders *holders, int tier,
     uint8_t count = holders->count[tier];
     for (uint8_t i = 0; i < count; i++) {
         if (are_alike(tier, slots[i].thread, added.thread)) {
-            slots[i].ns += added.ns;
+            join(&slots[i], added, tier);
             return (struct holder){0};
         }
     }
@@ -81,7 +90,7 @@ void holders_add(struct holders *holders, const struct thread *waiter, struct th
                  uint64_t ns)
 {
     if (holder->kind == REC_HOLDER_THREAD)
-        add_from_tier(holders, TIER_THREADS, waiter, (struct holder){holder, ns});
+        add_from_tier(holders, TIER_THREADS, waiter, (struct holder){holder, ns, TIER_THREADS});
     else
         holders->ns_without_thread[holder->kind] += ns;
 }
@@ -142,9 +151,11 @@ uint32_t holders_list(const struct holders *holders, struct holder_row rows[HOLD
     for (int kind = REC_HOLDER_IDLE; kind <= REC_HOLDER_QUOTA; kind++)
         count = insert_row(rows, count,
                            (struct holder_row){kind, NULL, holders->ns_without_thread[kind]});
-    each_slot (tier, slot, holders)
+    each_slot (tier, slot, holders) {
+        const struct holder *holder = &holders->slots[slot];
+        int breadth = MAX(holder->breadth, MIN(tier, TIER_PROCESSES));
         count = insert_row(rows, count,
-                           (struct holder_row){tiers[tier].kind, holders->slots[slot].thread,
-                                               holders->slots[slot].ns});
+                           (struct holder_row){tiers[breadth].kind, holder->thread, holder->ns});
+    }
     return count;
 }

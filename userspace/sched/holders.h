@@ -24,6 +24,7 @@ struct holders {
     struct holder {
         struct thread *thread; /* referenced */
         uint64_t ns;
+        int breadth; /* the first tier that finds all of its threads alike */
     } slots[HOLDER_SLOTS];
 };
 
