@@ -213,6 +213,112 @@ TEST(a_lock_leads_to_what_kept_its_holder_from_a_cpu)
                   "", NULL);
 }
 
+static void block(struct scene *scene, uint32_t thread, int from_ms, int to_ms, const char *frames,
+                  uint32_t waker)
+{
+    rec_writer_block(scene->writer,
+                     &(struct rec_block){.thread = thread,
+                                         .stack = scene_stack(scene, frames),
+                                         .start_ns = MS(from_ms),
+                                         .from_ns = MS(from_ms),
+                                         .end_ns = MS(to_ms),
+                                         .waker = waker ? REC_WAKER_THREAD : REC_WAKER_TIMER,
+                                         .waker_thread = waker});
+}
+
+/* Ten threads queue for a lock. Its holder spends half a second in this state, if any is known. */
+static void record_convoy(enum rec_state state)
+{
+    struct scene scene = begin_with_pool("a.rec", 10, 11);
+    const struct rec_holder hog = {REC_HOLDER_THREAD, scene_process(&scene, 30, "hog", NULL),
+                                   MS(100)};
+    uint32_t in_front = add_thread(&scene, 7, 9, "holder");
+    work(&scene, in_front, 10, 11, MS(1), nobody, "main;k:ep_poll");
+    if (state == REC_WAITING)
+        rec_writer_wait(scene.writer,
+                        &(struct rec_wait){in_front, 0, MS(10100), MS(10600), &hog, 1});
+    if (state == REC_SLEEPING)
+        block(&scene, in_front, 10100, 10600, "refresh;k:do_nanosleep", 0);
+    for (int i = 0; i < 10; i++) {
+        uint32_t thread = add_thread(&scene, 7, 10 + i, "request");
+        rec_writer_activity(scene.writer, &(struct rec_activity){.thread = thread,
+                                                                 .start_ns = SECONDS(10),
+                                                                 .end_ns = MS(10610 + i),
+                                                                 .run_ns = MS(10),
+                                                                 .wait_ns = hog.ns,
+                                                                 .blocked_ns = MS(500 + i),
+                                                                 .holders = &hog,
+                                                                 .holder_count = 1});
+        block(&scene, thread, 10101, 10601 + i, "lookup" MUTEX, in_front);
+        in_front = thread;
+    }
+    scene_end(&scene, 11);
+}
+
+TEST(a_queue_for_a_lock_leads_to_its_slowest_holder)
+{
+    record_convoy(REC_SLEEPING);
+    assert_summary("--pid 7",
+                   "10 threads of api spent 5.04 s of 6.14 s blocked on a lock in lookup, in a "
+                   "queue behind thread holder (tid 9), which was asleep in refresh. It also "
+                   "waited 1 s for a CPU, 100% of that behind hog (pid 30).");
+}
+
+TEST(a_hog_comes_before_the_lock_whose_holders_it_starves)
+{
+    record_convoy(REC_WAITING);
+    assert_summary("--pid 7",
+                   "10 threads of api waited 1 s of 6.14 s for a CPU, 100% of that behind hog (pid "
+                   "30). Also, 10 threads of api spent 5.04 s of 6.14 s blocked on a lock in "
+                   "lookup, in a queue behind thread holder (tid 9), which was waiting for a CPU "
+                   "behind hog (pid 30).");
+    record_convoy(REC_UNKNOWN);
+    g_autoptr(json_object) report = scene_run_json("profctl why --from . --json --pid 7");
+    assert_json_text(report, "/cause", "blocked");
+}
+
+TEST(idle_backends_bury_nothing_even_without_stacks)
+{
+    const struct rec_cgroup own = {.path = "/db.service", .unit = "db.service"};
+    struct scene scene = scene_begin("a.rec", 10, 49);
+    const struct rec_holder hog = {REC_HOLDER_THREAD, scene_process(&scene, 5, "hog", NULL), MS(4)};
+    for (uint32_t pid = 100; pid < 400; pid++) {
+        uint32_t backend = scene_process(&scene, pid, "db", &own);
+        struct rec_holder holder = hog;
+        holder.thread = pid % 3 || pid == 100 ? hog.thread : backend - 1;
+        if (pid % 5)
+            work(&scene, backend, 10, 11, MS(1), holder, "serve;k:ep_poll");
+        else
+            rec_writer_activity(scene.writer, &(struct rec_activity){.thread = backend,
+                                                                     .start_ns = SECONDS(10),
+                                                                     .end_ns = SECONDS(11),
+                                                                     .run_ns = MS(5),
+                                                                     .blocked_ns = MS(995)});
+    }
+    scene_end(&scene, 11);
+    assert_summary("--cgroup /db.service", "300 threads of db ran for 540 ms and waited 960 ms for "
+                                           "a CPU, 67% of that behind hog (pid 5).");
+    g_autoptr(json_object) report = scene_run_json("profctl why --from . --json --comm db");
+    assert_json_int(report, "/idle_ns", json_object_get_int64(json_at(report, "/blocked_ns")));
+}
+
+TEST(the_hottest_function_does_not_depend_on_the_order_of_stacks)
+{
+    for (int backwards = 0; backwards < 2; backwards++) {
+        struct scene scene = scene_begin("a.rec", 10, 49);
+        uint32_t api = add_thread(&scene, 7, 7, "api");
+        work(&scene, api, 10, 11, MS(900), nobody, "main;k:ep_poll");
+        for (int step = 0; step < 40; step++) {
+            int i = backwards ? 39 - step : step;
+            g_autofree char *frames = g_strdup_printf(i < 20 ? "main;f%d" : "f%d;copy", i);
+            scene_samples(&scene, 10, api, scene_stack(&scene, frames), i < 20 ? 2 : 1);
+        }
+        scene_end(&scene, 11);
+        g_autoptr(json_object) report = scene_run_json("profctl why --from . --json");
+        assert_json_text(report, "/stack", "f20;copy");
+    }
+}
+
 TEST(stacks_gives_each_state_and_the_age_of_an_old_stack)
 {
     struct scene scene = scene_begin("a.rec", 10, 49);
@@ -348,6 +454,10 @@ int main(void)
         SCENE_TEST(a_pool_whose_work_has_ended_is_idle),
         SCENE_TEST(waiting_for_the_first_request_is_no_stall),
         SCENE_TEST(a_lock_leads_to_what_kept_its_holder_from_a_cpu),
+        SCENE_TEST(a_queue_for_a_lock_leads_to_its_slowest_holder),
+        SCENE_TEST(a_hog_comes_before_the_lock_whose_holders_it_starves),
+        SCENE_TEST(idle_backends_bury_nothing_even_without_stacks),
+        SCENE_TEST(the_hottest_function_does_not_depend_on_the_order_of_stacks),
         SCENE_TEST(stacks_gives_each_state_and_the_age_of_an_old_stack),
         SCENE_TEST(names_stay_text),
         SCENE_TEST(memory_does_not_grow_with_the_range),

@@ -70,9 +70,10 @@ struct why_hop {
 
 struct why_waker {
     uint64_t ns;         /* of the waits that processes of this name ended; 0 in an unused entry */
-    uint64_t example_ns; /* the hops are those of the longest */
+    uint64_t example_ns; /* the hops are those of the longest, or most telling */
     struct why_hop hops[WHY_HOPS];
     unsigned hop_count;
+    bool passed_on; /* the first hop had the lock longest, and others had it briefly after */
 };
 
 /* One wait, at its whole length. */
@@ -109,6 +110,7 @@ struct why_place {
     struct why_stall longest; /* its stack stands for the place; ns is 0 if all waits were brief */
     struct why_waker wakers[WHY_WAKERS]; /* the commonest first */
 
+    uint64_t traced_ns, starved_ns; /* of a lock: its holders' time, and their waits for a CPU */
     uint64_t score_ns, run_ns, routine_ns, stuck_score_ns;
     uint32_t visitors; /* threads that refer to it */
     char *key;
@@ -135,6 +137,7 @@ typedef struct why {
     uint64_t covered_ns;
     enum why_cause cause;
     bool short_of_cpu;      /* enough to be felt, whether or not that is the cause */
+    bool held_up;           /* and likewise in the first place, against its will */
     struct why_who subject; /* the first thread seen */
     char *service;          /* that all threads are in, or NULL */
     bool many_processes, many_names;

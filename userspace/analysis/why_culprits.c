@@ -64,7 +64,7 @@ static void heat(struct why_hot *hot, struct why_hot_function more)
     while (at < last && at->note && strcmp(at->note->leaf, more.note->leaf) != 0)
         at++;
     if (at->note && strcmp(at->note->leaf, more.note->leaf) != 0) {
-        if (at->weight >= more.weight)
+        if (!is_hotter(more.weight, more.note->leaf, at->weight, at->note->leaf))
             return;
         at->weight = at->note_weight = 0;
     }
@@ -316,17 +316,56 @@ static void absorb_smallest(struct why *why)
     g_hash_table_foreach_remove(why->culprits_by_key, is_absorbed, NULL);
 }
 
+struct weighed {
+    struct why_hot *hot;
+    struct stack_note *note;
+    double weight;
+};
+
+static int compare_weighed(const void *left, const void *right)
+{
+    const struct weighed *a = left, *b = right;
+    int order = order_of((uintptr_t)a->hot, (uintptr_t)b->hot);
+    order = order ?: strcmp(a->note->leaf, b->note->leaf);
+    return order ?: strcmp(a->note->folded, b->note->folded);
+}
+
+/* Each function is summed before it competes, so the order of its stacks decides nothing. */
+static void heat_functions(struct why_pass *pass)
+{
+    const struct why_charges *charges = pass->charges;
+    g_autoptr(GArray) stacks = array_of(struct weighed);
+    for (uint32_t number = 1; number <= intern_count(charges->stacks); number++) {
+        struct hot_stack key;
+        memcpy(&key, intern_key(charges->stacks, number), sizeof(key));
+        struct weighed stack = {key.hot, stack_notes_get(pass->notes, key.stack),
+                                g_array_index(charges->weights, double, number)};
+        g_array_append_val(stacks, stack);
+    }
+    g_array_sort(stacks, compare_weighed);
+    struct why_hot_function sum = {0};
+    for (unsigned i = 0; i < stacks->len; i++) {
+        struct weighed *stack = &g_array_index(stacks, struct weighed, i);
+        struct weighed *next = i + 1 < stacks->len ? stack + 1 : NULL;
+        if (next && compare_weighed(stack, next) == 0) {
+            next->weight += stack->weight;
+            continue;
+        }
+        sum.weight += stack->weight;
+        if (!sum.note || stack->weight > sum.note_weight)
+            sum = (struct why_hot_function){stack->note, sum.weight, stack->weight};
+        if (!next || next->hot != stack->hot || strcmp(next->note->leaf, stack->note->leaf) != 0) {
+            heat(stack->hot, sum);
+            sum = (struct why_hot_function){0};
+        }
+    }
+}
+
 void why_charges_close(struct why_pass *pass)
 {
     struct why_charges *charges = pass->charges;
     recording_visit(pass->view->recording, &(struct rec_visitor){.sample = weigh_sample}, pass);
-    for (uint32_t number = 1; number <= intern_count(charges->stacks); number++) {
-        struct hot_stack key;
-        memcpy(&key, intern_key(charges->stacks, number), sizeof(key));
-        double weight = g_array_index(charges->weights, double, number);
-        heat(key.hot,
-             (struct why_hot_function){stack_notes_get(pass->notes, key.stack), weight, weight});
-    }
+    heat_functions(pass);
     g_hash_table_unref(charges->culprits);
     intern_free(charges->seconds);
     intern_free(charges->stacks);

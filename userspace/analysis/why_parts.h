@@ -62,7 +62,7 @@ void why_culprit_free(void *culprit);
 void why_hot_clear(struct why_hot *hot);
 
 /* why_wakers.c */
-void why_credit_waker(struct why_pass *pass, struct why_place *place, const struct rec_block *block,
+void why_credit_waker(struct why_pass *pass, struct why_place *place, const struct rec_block *wait,
                       uint64_t ns);
 struct why_who why_waker_of(const struct view *view, const struct rec_block *block);
 struct why_moments *why_moments_new(const struct why_pass *pass);

@@ -204,6 +204,14 @@ static void count_active(struct why *why)
     }
 }
 
+static const struct why_place *felt_place(const struct why *why)
+{
+    const struct why_place *first = why->places->len ? why->places->pdata[0] : NULL;
+    bool felt = first && first->verdict != WHY_IDLE &&
+                (why_is_stuck_now(first) || is_felt(why, why_place_ns(first), first->longest.ns));
+    return felt ? first : NULL;
+}
+
 static enum why_cause cause_of(const struct why *why)
 {
     const struct why_times *times = &why->times;
@@ -213,13 +221,13 @@ static enum why_cause cause_of(const struct why *why)
     if (times->unknown_ns > why_total_ns(times) / 2)
         return WHY_CAUSE_UNKNOWN;
 
-    const struct why_place *first = why->places->len ? why->places->pdata[0] : NULL;
-    bool blocked =
-        first && first->verdict != WHY_IDLE &&
-        (why_is_stuck_now(first) || is_felt(why, why_place_ns(first), first->longest.ns));
-    if (why->short_of_cpu && (!blocked || queued_ns >= first->score_ns))
+    const struct why_place *first = felt_place(why);
+    /* While a lock's holder waits for a CPU, so in effect do those who need the lock. */
+    uint64_t starved_ns =
+        first ? share_of(first->score_ns, first->starved_ns, first->traced_ns) : 0;
+    if (why->short_of_cpu && (!first || queued_ns + starved_ns >= first->score_ns - starved_ns))
         return times->throttled_ns > times->waiting_ns ? WHY_CAUSE_QUOTA : WHY_CAUSE_CPU;
-    if (blocked &&
+    if (first &&
         (first->verdict != WHY_ROUTINE || first->ns / first->threads > why->busiest_run_ns))
         return WHY_CAUSE_BLOCKED;
     return why->active_threads && times->running_ns > why->active_lifetime_ns / RUNNING_PART
@@ -227,14 +235,42 @@ static enum why_cause cause_of(const struct why *why)
                : WHY_CAUSE_IDLE;
 }
 
-void why_rank(struct why *why)
+/* Many threads can have no block sampled. Where the rest of the program is idle, so are they. */
+static bool is_among_idle(const struct why *why, const struct why_place *place)
+{
+    uint64_t idle_ns = 0, other_ns = 0;
+    for (unsigned i = 0; i < why->places->len; i++) {
+        const struct why_place *other = why->places->pdata[i];
+        if (other != place && strcmp(other->longest.who.process, place->longest.who.process) == 0)
+            *(other->verdict == WHY_IDLE ? &idle_ns : &other_ns) += other->ns;
+    }
+    return idle_ns > other_ns;
+}
+
+static void score_places(struct why *why)
 {
     GHashTableIter each;
     g_hash_table_iter_init(&each, why->places_by_key);
     for (void *value; g_hash_table_iter_next(&each, NULL, &value);) {
-        struct why_place *place = value;
-        score(why, place);
-        g_ptr_array_add(why->places, place);
+        score(why, value);
+        g_ptr_array_add(why->places, value);
+    }
+    for (unsigned i = 0; i < why->places->len; i++) {
+        struct why_place *place = why->places->pdata[i];
+        if (place->verdict == WHY_ROUTINE && place->threads >= POOL_THREADS &&
+            strcmp(place->longest.stack->folded, NO_STACK) == 0 && is_among_idle(why, place)) {
+            place->verdict = WHY_IDLE;
+            place->score_ns = 0;
+        }
+    }
+    g_ptr_array_sort(why->places, compare_places);
+}
+
+void why_rank(struct why *why)
+{
+    score_places(why);
+    for (unsigned i = 0; i < why->places->len; i++) {
+        const struct why_place *place = why->places->pdata[i];
         if (place->verdict == WHY_IDLE)
             why->idle_ns += place->ns;
         else if (place->verdict == WHY_STUCK)
@@ -242,8 +278,9 @@ void why_rank(struct why *why)
         if (place->verdict == WHY_ROUTINE && place->longest.ns && place->blocker != BLOCKER_SLEEP)
             why_offer_stall(why, &place->longest);
     }
-    g_ptr_array_sort(why->places, compare_places);
     count_active(why);
+    const struct why_place *first = felt_place(why);
+    why->held_up = first && first->verdict == WHY_HELD_UP;
     why->short_of_cpu =
         is_felt(why, why->times.waiting_ns + why->times.throttled_ns, longest_cpu_wait_ns(why));
     why->cause = cause_of(why);

@@ -4,12 +4,15 @@
 #include <string.h>
 
 #include "analysis/labels.h"
+#include "base/amounts.h"
 #include "base/array.h"
 #include "base/order.h"
 
 /* A waker's own block explains a wait only if it took up at least one part in so many. */
 enum {
-    EXPLAINING_PART = 10
+    EXPLAINING_PART = 10,
+    MOST_TURNS = 256,
+    UNEXPLAINED_PART = 4, /* what a wait counts for as an example if its holder left no trace */
 };
 
 /* The end of a block or a wait for a CPU, or a sample, of any thread. */
@@ -111,28 +114,40 @@ static uint64_t start_of(const struct rec_block *block)
     return block->start_ns ?: block->from_ns;
 }
 
+/* A thread's recorded waits for a CPU in a span, and who had it in the longest. */
+struct queueing {
+    uint64_t ns;
+    const struct rec_holder *holder;
+};
+
+static struct queueing queueing_of(const struct why_moments *moments, uint32_t identity,
+                                   uint64_t since_ns, uint64_t until_ns)
+{
+    struct queueing sum = {0};
+    uint64_t longest_ns = 0;
+    for (const struct moment *end = latest(moments->wait_ends, identity, since_ns + 1, until_ns);
+         end; end = latest(moments->wait_ends, identity, since_ns + 1, end->time_ns - 1)) {
+        const struct queued *queued = &g_array_index(moments->waits, struct queued, end->index);
+        uint64_t ns = end->time_ns - MAX(queued->start_ns, since_ns);
+        sum.ns += ns;
+        if (ns >= longest_ns) {
+            longest_ns = ns;
+            sum.holder = &queued->holder;
+        }
+    }
+    return sum;
+}
+
 static bool explain_by_queueing(const struct why_pass *pass, const struct rec_block *wait,
                                 struct why_hop *hop)
 {
-    const struct why_moments *moments = pass->moments;
-    uint32_t waker = pass->identities[wait->waker_thread];
-    uint64_t since_ns = start_of(wait), queued_ns = 0, longest_ns = 0;
-    const struct rec_holder *holder = NULL;
-    for (const struct moment *end = latest(moments->wait_ends, waker, since_ns + 1, wait->end_ns);
-         end; end = latest(moments->wait_ends, waker, since_ns + 1, end->time_ns - 1)) {
-        const struct queued *queued = &g_array_index(moments->waits, struct queued, end->index);
-        uint64_t ns = end->time_ns - MAX(queued->start_ns, since_ns);
-        queued_ns += ns;
-        if (ns >= longest_ns) {
-            longest_ns = ns;
-            holder = &queued->holder;
-        }
-    }
-    if (queued_ns <= (wait->end_ns - since_ns) / 2)
+    struct queueing queueing = queueing_of(pass->moments, pass->identities[wait->waker_thread],
+                                           start_of(wait), wait->end_ns);
+    if (queueing.ns <= (wait->end_ns - start_of(wait)) / 2)
         return false;
-    hop->queued_ns = queued_ns;
-    hop->holder =
-        why_holder_of(pass->view, &(struct rec_wait){.holders = holder, .holder_count = 1});
+    hop->queued_ns = queueing.ns;
+    hop->holder = why_holder_of(pass->view,
+                                &(struct rec_wait){.holders = queueing.holder, .holder_count = 1});
     return true;
 }
 
@@ -200,12 +215,93 @@ static void follow(const struct why_pass *pass, const struct rec_block *block,
     }
 }
 
-void why_credit_waker(struct why_pass *pass, struct why_place *place, const struct rec_block *block,
+static bool is_same_lock(const struct why_pass *pass, const struct rec_block *a,
+                         const struct rec_block *b)
+{
+    const struct stack_note *note = stack_notes_get(pass->notes, b->stack);
+    return note->blockers[b->uninterruptible] == BLOCKER_LOCK &&
+           strcmp(note->function, stack_notes_get(pass->notes, a->stack)->function) == 0;
+}
+
+/* The part of a wait for a lock in which one thread had it. */
+struct turn {
+    const struct rec_block *next; /* the wait that it ended */
+    const struct rec_block *own;  /* its own wait for the lock, if that is known */
+    uint64_t from_ns, ns, blocked_ns, queued_ns;
+    unsigned blocks;
+};
+
+static struct turn turn_before(const struct why_pass *pass, const struct rec_block *next,
+                               uint64_t since_ns)
+{
+    const struct why_moments *moments = pass->moments;
+    uint32_t holder = pass->identities[next->waker_thread];
+    struct turn turn = {next, .from_ns = since_ns};
+    for (const struct moment *end = latest(moments->block_ends, holder, since_ns + 1, next->end_ns);
+         end; end = latest(moments->block_ends, holder, since_ns + 1, end->time_ns - 1)) {
+        const struct rec_block *own = &g_array_index(moments->blocks, struct rec_block, end->index);
+        if (is_same_lock(pass, next, own)) {
+            turn.own = own;
+            turn.from_ns = own->end_ns;
+            break;
+        }
+        turn.blocked_ns += excess_of(own->end_ns, MAX(start_of(own), since_ns));
+        turn.blocks++;
+    }
+    turn.ns = excess_of(next->end_ns, turn.from_ns);
+    turn.queued_ns = queueing_of(moments, holder, turn.from_ns, next->end_ns).ns;
+    return turn;
+}
+
+/* Brief waits for a CPU have no records, so each waking is taken to cost the holder's usual. */
+static uint64_t starved_in(const struct why_pass *pass, const struct turn *turn)
+{
+    const struct why_thread *holder = pass->threads[pass->identities[turn->next->waker_thread]];
+    if (!holder)
+        return 0;
+    uint64_t usual_ns = share_of(holder->wait_ns, turn->blocks + 1, MAX(holder->switches, 1));
+    uint64_t most_ns = share_of(excess_of(turn->ns, turn->blocked_ns), holder->wait_ns,
+                                holder->wait_ns + holder->run_ns);
+    usual_ns = MIN(usual_ns, most_ns);
+    return MAX(turn->queued_ns, usual_ns);
+}
+
+/*
+ * A lock passes along its queue, so a waker may only have been the waiter in front. This goes back
+ * through the holders, and returns the longest turn.
+ */
+static struct turn trace_lock(const struct why_pass *pass, struct why_place *place,
+                              const struct rec_block *wait)
+{
+    struct turn longest = {wait, .from_ns = start_of(wait)};
+    const struct rec_block *next = wait;
+    for (int i = 0; i < MOST_TURNS && next && next->waker == REC_WAKER_THREAD; i++) {
+        struct turn turn = turn_before(pass, next, start_of(wait));
+        place->traced_ns += turn.ns;
+        place->starved_ns += starved_in(pass, &turn);
+        if (turn.ns > longest.ns)
+            longest = turn;
+        next = turn.own;
+    }
+    return longest;
+}
+
+void why_credit_waker(struct why_pass *pass, struct why_place *place, const struct rec_block *wait,
                       uint64_t ns)
 {
-    if (block->waker == REC_WAKER_UNKNOWN)
+    if (wait->waker == REC_WAKER_UNKNOWN)
         return;
-    struct why_who who = why_waker_of(pass->view, block);
+    struct rec_block block = *wait;
+    uint64_t example_ns = ns;
+    if (place->blocker == BLOCKER_LOCK) {
+        struct turn turn = trace_lock(pass, place, wait);
+        block = *turn.next;
+        block.thread = wait->thread;
+        block.start_ns = turn.from_ns;
+        if (turn.blocked_ns + turn.queued_ns <= turn.ns / 2)
+            example_ns = ns / UNEXPLAINED_PART + 1;
+    }
+    struct why_who who = why_waker_of(pass->view, &block);
     struct why_waker *at = place->wakers, *last = at + WHY_WAKERS - 1;
     while (at < last && at->ns && strcmp(at->hops[0].who.process, who.process) != 0)
         at++;
@@ -215,9 +311,10 @@ void why_credit_waker(struct why_pass *pass, struct why_place *place, const stru
         at->ns = at->example_ns = 0;
     }
     at->ns += ns;
-    if (ns > at->example_ns) {
-        at->example_ns = ns;
-        follow(pass, block, at);
+    if (example_ns > at->example_ns) {
+        at->example_ns = example_ns;
+        at->passed_on = block.end_ns != wait->end_ns;
+        follow(pass, &block, at);
     }
     for (; at > place->wakers && at[-1].ns < at->ns; at--) {
         struct why_waker rarer = at[-1];

@@ -60,8 +60,10 @@ static json_object *waker_json(const struct why_waker *waker)
     for (unsigned i = waker->hop_count; i--;) {
         const struct why_hop *hop = &waker->hops[i];
         json_object *object = who_json(&hop->who);
-        if (i == 0)
+        if (i == 0) {
             json_set_uint(object, "ns", waker->ns);
+            json_set_bool(object, "passed_on", waker->passed_on);
+        }
         set_stack(object, "stack", hop->stack);
         set_stack(object, "running_in", hop->blocked_ns ? NULL : hop->before);
         set_stack(object, "blocked_in", hop->blocked_ns ? hop->before : NULL);

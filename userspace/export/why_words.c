@@ -12,7 +12,8 @@
 #define NOTABLE_STALL_NS (20 * NS_PER_MS)
 
 enum {
-    NOTABLE_PERCENT = 5
+    NOTABLE_PERCENT = 5,
+    BUSY_PART = 10, /* threads that want a CPU for less of their lives are mostly idle */
 };
 
 static void add_taken(GString *text, const char *before, char *words)
@@ -153,10 +154,17 @@ static void add_part(GString *text, const char *verb, uint64_t ns, uint64_t whol
     add_taken(text, " of ", format_duration(MAX(ns, whole_ns)));
 }
 
+/* Beside the lifetimes of a mostly idle pool any wait looks small, so there its work is shown. */
 static void add_active_part(GString *text, const struct why *why, const char *verb, uint64_t ns)
 {
+    uint64_t lifetime_ns = why->active_lifetime_ns ?: why_total_ns(&why->times);
     add_subject(text, subject_name(why), why->active_threads ?: why->threads);
-    add_part(text, verb, ns, why->active_lifetime_ns ?: why_total_ns(&why->times));
+    if (why->active_threads > 1 && ns + why->times.running_ns < lifetime_ns / BUSY_PART) {
+        add_taken(text, " ran for ", format_duration(why->times.running_ns));
+        add_taken(g_string_append(text, " and"), verb, format_duration(ns));
+    } else {
+        add_part(text, verb, ns, lifetime_ns);
+    }
 }
 
 static void add_hottest(GString *text, const char *before, const struct why_hot *hot)
@@ -189,12 +197,14 @@ static void add_culprits(GString *text, const struct why *why)
 static void add_wakers(GString *text, const struct why_place *place)
 {
     const struct why_waker *waker = &place->wakers[0];
-    if (waker->ns < why_place_ns(place) / 4 || !waker->ns ||
-        waker->hops[0].kind != REC_WAKER_THREAD)
+    /* In a long queue for a lock, few of the many waits are recorded with their wakers. */
+    uint64_t least_ns = why_place_ns(place) / (place->blocker == BLOCKER_LOCK ? 50 : 4);
+    if (waker->ns < least_ns || !waker->ns || waker->hops[0].kind != REC_WAKER_THREAD)
         return;
     const struct why_hop *last = waker->hops;
     uint32_t pid = place->longest.who.pid;
-    add_taken(text, ", until woken by ", why_who_words(&last->who, pid));
+    add_taken(text, waker->passed_on ? ", in a queue behind " : ", until woken by ",
+              why_who_words(&last->who, pid));
     while (last + 1 < waker->hops + waker->hop_count && last[1].kind == REC_WAKER_THREAD)
         add_taken(text, ", which waited for ", why_who_words(&(++last)->who, pid));
     char *doing = why_hop_words(last);
@@ -291,6 +301,11 @@ static void add_second_sentence(GString *text, const struct why *why)
             g_string_append_c(text, '.');
             return;
         }
+    }
+    if (!first && why->held_up) {
+        add_blocked_cause(g_string_append(text, " Also, "), why->places->pdata[0]);
+        g_string_append_c(text, '.');
+        return;
     }
     const struct why_stall *stall = longest_stall_elsewhere(why, first);
     if (!stall || stall->ns < NOTABLE_STALL_NS || why->short_of_cpu)

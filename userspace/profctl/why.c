@@ -123,7 +123,8 @@ static void print_wakers(const struct why_place *place)
         g_autofree char *length = format_duration(ns);
         if (doing)
             g_string_append_printf(text, ", after %s%s%s", ns ? length : "", ns ? " " : "", doing);
-        print_line(UNDER_ROW, "%s %s", hop == waker->hops ? "woken by" : "that by", text->str);
+        const char *first = waker->passed_on ? "queued behind" : "woken by";
+        print_line(UNDER_ROW, "%s %s", hop == waker->hops ? first : "that by", text->str);
     }
 }
 
