@@ -93,6 +93,20 @@ class Process(subprocess.Popen[str]):
         return Usage(self.pid, used.ru_utime + used.ru_stime, switches, output)
 
 
+def favoured(cpu: int, nice: int = -15) -> dict[str, Any]:
+    """Options for a Process on one CPU, where the machine's other work yields to it."""
+
+    def prepare() -> None:
+        os.sched_setaffinity(0, [cpu])
+        os.setpriority(os.PRIO_PROCESS, 0, nice)
+        # With autogroups, the scheduler shares between sessions first.
+        os.setsid()
+        if (autogroup := Path("/proc/self/autogroup")).exists():
+            autogroup.write_text(str(nice))
+
+    return {"preexec_fn": prepare}
+
+
 def work(*command: object, **options: Any) -> Usage:
     with Process(*command, **options) as process:
         return process.finish()

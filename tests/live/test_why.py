@@ -10,10 +10,12 @@ from pathlib import Path
 import pytest
 from harness import (
     BUILD,
+    EMULATED,
     PROFCTL,
     WORKLOADS,
     Process,
     Profd,
+    favoured,
     parse_folded,
     read_text,
     run,
@@ -22,7 +24,11 @@ from harness import (
 
 WAITS = WORKLOADS / "waits"
 CPUS = sorted(os.sched_getaffinity(0))
-ON_ONE_CPU = {"preexec_fn": lambda: os.sched_setaffinity(0, [CPUS[-1]])}
+ON_ONE_CPU = favoured(CPUS[-1], 0 if EMULATED else -15)
+# A thread with any share of a busy CPU can still wait milliseconds after each waking.
+PROMPT = {
+    "preexec_fn": lambda: os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(1))
+}
 STATES = "running_ns", "waiting_ns", "throttled_ns", "blocked_ns", "unknown_ns"
 
 
@@ -62,9 +68,9 @@ class Cases:
 def watch_sleepers(cases, home, deadlock):
     since = time.time()
     with (
-        Process(WAITS, "mutex") as mutex,
-        Process(named(home, "sink"), "chain") as chain,
-        Process(WAITS, "stuck") as stuck,
+        Process(WAITS, "mutex", **PROMPT) as mutex,
+        Process(named(home, "sink"), "chain", **PROMPT) as chain,
+        Process(WAITS, "stuck", **PROMPT) as stuck,
     ):
         stuck.read_line()
         cases.watch(
@@ -83,7 +89,7 @@ def watch_busy(cases, home):
     with Process(WAITS, "spin", 12, **ON_ONE_CPU) as crowd:
         cases.watch(1, own_threads=crowd)
     # The tests' /tmp is in memory, where fsync does nothing.
-    with Process(WAITS, "fsync", cwd=BUILD) as writer:
+    with Process(WAITS, "fsync", cwd=BUILD, **PROMPT) as writer:
         cases.watch(1, fsync=writer)
 
 
@@ -111,23 +117,17 @@ def why(request, cases):
 
 
 def first_culprit(report):
-    """On a busy machine, tasks outside the tests rightly come before it."""
+    first = report["culprits"][0]
     assert report["cause"] == "cpu"
-    first = next(row for row in report["culprits"] if row["kind"] != "outside")
-    if first is report["culprits"][0]:
-        assert f"of that behind {first['text']} in crunch" in report["summary"]
+    assert f"of that behind {first['text']} in crunch" in report["summary"]
     return first
 
 
 def first_blocked(report, *phrases):
-    """On a busy machine, the wait for a CPU rightly comes before it."""
-    first = report["blocked"][0]
-    doubt = 1 if first["verdict"] == "held_up" else 20
-    if report["waiting_ns"] < first["ns"] / doubt:
-        assert report["cause"] == "blocked"
-        for phrase in phrases:
-            assert phrase in report["summary"]
-    return first
+    assert report["cause"] == "blocked"
+    for phrase in phrases:
+        assert phrase in report["summary"]
+    return report["blocked"][0]
 
 
 @pytest.mark.guest
@@ -135,6 +135,7 @@ def test_a_neighbour(why, cases):
     report = why("neighbour")
     first = first_culprit(report)
     assert (first["pid"], first["comm"]) == (cases.pids["hog"], "hog")
+    assert first["text"] == f"hog (pid {cases.pids['hog']})"
     assert first["stack"].endswith(";crunch")
     assert report["summary"].startswith("api waited ")
 
@@ -229,13 +230,19 @@ def test_the_states_add_up_to_each_lifetime(cases):
 
 
 def test_blocked_time_per_stack_is_true(profd, spawn):
+    """For profd a block ends as its waking begins; for the kernel, microseconds later.
+
+    So the truth lies between the time asked for and what the kernel's figures leave.
+    """
     mix = spawn(WAITS, "mix", 3)
-    truths = dict(zip(["nap_50us", "nap_5ms", "nap_500ms"], mix.read_line().split()))
+    asked = {"nap_50us": 0.75e9, "nap_5ms": 0.75e9, "nap_500ms": 1.5e9}
+    kernel = dict(zip(asked, map(int, mix.read_line().split())))
     profile = profd.snapshot("--pid", mix.pid, "--kind", "offcpu")
     print(profile.most_common(10))
-    for function, true_ns in truths.items():
+    for function in asked:
         us = sum(count for stack, count in profile.items() if function in stack)
-        assert us * 1000 == pytest.approx(int(true_ns), rel=0.05), function
+        least_ns = min(asked[function], kernel[function])
+        assert 0.95 * least_ns < us * 1000 < 1.05 * kernel[function], function
 
 
 def test_every_stall_of_a_fast_switcher_is_caught(profd, spawn):
@@ -259,7 +266,7 @@ def test_redis_beside_a_hog(start_profd, tmp_path):
         wait_for("redis-server", socket.exists)
         hog = Process(named(tmp_path, "hog"), "spin", 4, **ON_ONE_CPU)
         stack.enter_context(hog)
-        stack.enter_context(Process(*load))
+        stack.enter_context(Process(*load, **favoured(CPUS[0])))
         time.sleep(2)
         redis.send_signal(signal.SIGTERM)
         redis.finish()
