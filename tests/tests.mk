@@ -35,6 +35,7 @@ bench:
 	@$(MAKE) $(BUILD)/tests/bench/replay
 	@$(BUILD)/tests/bench/replay
 	@tests/isolate $(PYTHON) tests/bench/sampling.py $(RUNS)
+	@tests/isolate $(PYTHON) tests/bench/python_frames.py
 	@$(MAKE) $(RUNTIME_FIXTURES)
 	@tests/isolate $(PYTHON) tests/bench/names.py
 	@$(MAKE) $(BUILD)/tests/fixtures/simulate

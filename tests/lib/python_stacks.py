@@ -1,4 +1,4 @@
-"""Runs python_shapes.py under profd, and compares its stacks with the interpreter's own."""
+"""Compares the stacks of python_shapes.py in profd with the interpreter's own."""
 import json
 import re
 from pathlib import Path

@@ -2,6 +2,7 @@
 
 Each stack is printed as the interpreter itself sees it, as a line of JSON.
 """
+# mypy: allow-untyped-defs, allow-untyped-calls, no-check-untyped-defs
 import json
 import os
 import sys
@@ -129,7 +130,7 @@ def forked():
 
 
 def churn():
-    """Each function takes the addresses of the last, and differs in name or in lines."""
+    """Each function has the addresses of the last, and another name or line."""
     for turn in range(20):
         name = f"made{turn // 2}"
         source = f"def {name}():{chr(10) * (turn + 1)} leaf(seconds={SECONDS / 10})"
