@@ -9,8 +9,8 @@ from stacks import broken, only, reaches_entry, user_frames, whole_share
 from viewers import pprof_samples
 
 SCRIPT = CHECKOUT / "tests/workloads/python_shapes.py"
-SHAPES = "recursion generators thrown coroutines classes callbacks unicode threads"
-ALL_SHAPES = [*SHAPES.split(), "forked", "churn"]
+SHAPES = ["recursion", "generators", "thrown", "coroutines", "classes", "callbacks"]
+SHAPES += ["unicode", "forked", "threads", "churn"]
 Command = Sequence[object]
 
 
@@ -44,7 +44,7 @@ def check_shapes(
 
 
 def check_names_and_lines(profd: Client, python: Command, scratch: Path) -> None:
-    profile, pid, output = check_shapes(profd, python, ALL_SHAPES, 0.08)
+    profile, pid, output = check_shapes(profd, python, SHAPES, 0.08)
     profile = only(profile, reaches_entry)
     in_zlib = only(profile, lambda stack: "deflate" in stack)
     assert in_zlib and all("compress_[j]" in stack for stack in in_zlib)
