@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from containers import NOBODY, child_of, container
 from harness import HZ, WORKLOADS, Process, wait_for, work
-from stacks import assert_mostly, having, uncut
+from stacks import assert_mostly, having, only, uncut
 
 DRIVEN = WORKLOADS / "driven"
 MIB = 1 << 20
@@ -32,7 +32,9 @@ class Jit:
         assert self.process.read_line() == "done"
 
     def all_stacks(self, profd):
-        return having(profd.snapshot("--pid", self.pid), "_[j]")
+        """Before its exec, the process was a copy of this one."""
+        profile = profd.snapshot("--pid", self.pid)
+        return having(only(profile, lambda stack: "python" not in stack[0]), "_[j]")
 
     def stacks(self, profd):
         return uncut(self.all_stacks(profd))
@@ -75,8 +77,8 @@ def test_a_map_that_is_rewritten_in_place(profd, jit):
 
 
 def test_bad_lines_are_counted_and_good_ones_used(profd, jit):
-    jit.append(b"\n12 34\nzz 10 x\n\0\0\0\n1000 10 " + b"n" * MIB + b"\n")
     jit.append(b"0x" + jit.line("a;b </script> 7\xe9").replace(b"\xa9\n", b"\r\n"))
+    jit.append(b"\n12 34\nzz 10 x\n\0\0\0\n1000 10 " + b"n" * MIB + b"\n")
     jit.append(jit.line("half written")[:-5])
     jit.run()
     assert_mostly(jit.stacks(profd), r"main;first;a.b </script> 7[^;]*_\[j\]$", 1)

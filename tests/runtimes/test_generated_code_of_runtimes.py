@@ -75,7 +75,8 @@ def dotnet_snapshot(profd, dotnet, **settings):
 
 
 def test_dotnet_with_its_flags_is_named(dotnet, profd):
-    result = dotnet_snapshot(profd, dotnet, PerfMapEnabled="3", ReadyToRun="0")
+    flags = {"PerfMapEnabled": "3", "ReadyToRun": "0", "TC_QuickJitForLoops": "0"}
+    result = dotnet_snapshot(profd, dotnet, **flags)
     profile = having(parse_folded(result.stdout), "Busy::Leaf")
     chain = "__libc_start_main;.*;coreclr_execute_assembly;.*Busy::Main.*Busy::Outer.*Sort.*Leaf"
     assert_mostly(uncut(profile), chain)
