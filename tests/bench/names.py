@@ -19,6 +19,12 @@ CPU_MS = 2000
 JAVA = ["java", "-XX:+PreserveFramePointer", "-cp", ".", "Busy"]
 NODE = ["node", *NODE_FLAGS, "--no-short-builtin-calls", "calling.js"]
 LLVM = ["opt", "-O2", "-disable-output", "templates.ll"]
+# It uses no library that the distribution strips.
+PYTHON = """
+import json, time
+while time.process_time() < 2:
+    json.loads(json.dumps(sorted(map(str, range(2000)))))
+"""
 
 # By title: the name of its process, and its command.
 PROGRAMS: dict[str, tuple[str, list[object]]] = {
@@ -28,7 +34,7 @@ PROGRAMS: dict[str, tuple[str, list[object]]] = {
     "Go, stripped": ("go_plain", ["./go_plain", CPU_MS]),
     "node": ("node", [*NODE, CPU_MS]),
     "Java": ("java", [*JAVA, CPU_MS]),
-    "Python": ("python3", ["python3", "documents.py", CPU_MS]),
+    "Python": ("python3", ["python3", "-c", PYTHON]),
 }
 
 
@@ -36,8 +42,8 @@ def gather(app: Path) -> None:
     built = [
         FIXTURES / "runtimes" / name for name in ("rust", "go_plain", "Busy.class")
     ]
-    sources = [INPUTS / name for name in ("calling.js", "documents.py")]
-    for file in WORKLOADS / "shapes", *built, *sources:
+
+    for file in WORKLOADS / "shapes", *built, INPUTS / "calling.js":
         shutil.copy(file, app)
     emit = "clang++ -O1 -Xclang -disable-llvm-passes -S -emit-llvm".split()
     work(*emit, INPUTS / "templates.cpp", cwd=app)
