@@ -90,21 +90,12 @@ struct task_group {
     struct cfs_bandwidth cfs_bandwidth;
 };
 
-struct rq {
-    __u64 clock;
-};
-
 struct cfs_rq {
-    struct rq *rq;
-    __u64 throttled_clock_pelt_time;
+    __u64 throttled_clock_pelt_time, throttled_clock_self_time;
 };
 
 struct sched_entity {
     struct cfs_rq *cfs_rq;
-};
-
-struct sched_info {
-    unsigned long long last_queued;
 };
 
 typedef struct {
@@ -131,7 +122,6 @@ struct task_struct {
     struct sched_entity se;
     struct task_group *sched_task_group;
     bool throttled;
-    struct sched_info sched_info;
     unsigned long nvcsw, nivcsw;
     const struct cred *real_cred;
     int pid;

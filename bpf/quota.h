@@ -34,12 +34,12 @@ __noinline __u64 find_quota(__u64 group_address)
     return quota_us << 32 | period_us;
 }
 
-__noinline int send_throttled(__u64 now, __u32 thread, __u32 whom, __u64 ns, __u64 quota)
+__noinline int send_throttled(__u64 now, __u32 thread, __u64 ns, __u64 quota)
 {
     struct sched_writer writer;
     if (!sched_writer_open(&writer, now))
         return 0;
-    if (sched_put_event(&writer, EVENT_THROTTLED, thread, whom)) {
+    if (sched_put_event(&writer, EVENT_THROTTLED, thread, 0)) {
         sched_put_word(&writer, ns);
         sched_put_word(&writer, quota);
     }
@@ -47,37 +47,20 @@ __noinline int send_throttled(__u64 now, __u32 thread, __u32 whom, __u64 ns, __u
     return 0;
 }
 
-/* Newer kernels take each task off the run queue, and put it back when the quota is refilled. */
-static __always_inline bool throttles_tasks(void)
+/* For how long a queue has been throttled in all. Newer kernels stop its tasks one by one. */
+static __always_inline __u64 total_throttled_ns(const struct cfs_rq *queue)
 {
-    return bpf_core_field_exists(struct task_struct, throttled) &&
-           bpf_core_field_exists(struct task_struct, sched_info);
+    if (bpf_core_field_exists(struct task_struct, throttled))
+        return queue->throttled_clock_self_time;
+    return queue->throttled_clock_pelt_time;
 }
 
-static __always_inline void quota_note_leaving(const struct task_struct *task,
-                                               struct thread_state *state, __u64 now)
-{
-    if (throttles_tasks())
-        state->throttled_ns = task->throttled ? now : 0;
-}
-
-static __always_inline __u64 task_throttled_ns(const struct task_struct *task,
-                                               const struct thread_state *state, __u64 now)
-{
-    if (!state->throttled_ns)
-        return 0;
-    __u64 queued_at = task->sched_info.last_queued;
-    __u64 queued_ns = queued_at ? task->se.cfs_rq->rq->clock - queued_at : 0;
-    __u64 away_ns = now - state->throttled_ns;
-    return away_ns > queued_ns ? away_ns - queued_ns : 0;
-}
-
-/* Older ones stop a group's whole queue, and add up for how long. The first task back tells. */
-static __always_inline __u64 queue_throttled_ns(const struct task_struct *task,
+/* The first of a queue's tasks to run again tells for all. */
+static __always_inline __u64 newly_throttled_ns(const struct task_struct *task,
                                                 struct thread_state *state)
 {
     const struct cfs_rq *queue = task->se.cfs_rq;
-    __u64 total_ns = queue->throttled_clock_pelt_time;
+    __u64 total_ns = total_throttled_ns(queue);
     __u64 told_ns = state->queue == queue ? state->throttled_ns : total_ns;
     bool may_be_news = total_ns && (state->queue != queue || told_ns != total_ns);
     state->queue = queue;
@@ -98,9 +81,8 @@ static __always_inline void quota_note_arriving(const struct task_struct *task,
 {
     if (!bpf_core_field_exists(struct task_group, cfs_bandwidth.quota))
         return;
-    __u64 ns =
-        throttles_tasks() ? task_throttled_ns(task, state, now) : queue_throttled_ns(task, state);
+    __u64 ns = newly_throttled_ns(task, state);
     if (ns)
-        send_throttled(now, state->thread, throttles_tasks() ? THROTTLED_ALONE : THROTTLED_GROUP,
-                       ns, find_quota((__u64)BPF_CORE_READ(task, sched_task_group)));
+        send_throttled(now, state->thread, ns,
+                       find_quota((__u64)BPF_CORE_READ(task, sched_task_group)));
 }

@@ -4,13 +4,12 @@
 #include "blocked_stacks.h"
 #include "quota.h"
 
-static __always_inline void note_leaving(const struct task_struct *task, struct thread_state *state,
-                                         enum sched_leave how, __u64 now)
+static __always_inline void note_leaving(struct thread_state *state, enum sched_leave how,
+                                         __u64 now)
 {
     state->blocked_ns = how == LEAVE_RUNNABLE ? NOT_BLOCKED : now;
     state->uninterruptible = how == LEAVE_UNINTERRUPTIBLE;
     state->stack_is_due = false;
-    quota_note_leaving(task, state, now);
 }
 
 SEC("tp_btf/sched_switch")
@@ -22,7 +21,7 @@ int on_switch(__u64 *arguments)
     __u64 now = bpf_ktime_get_ns();
     struct identity from = identify(prev, now);
     if (from.state)
-        note_leaving(prev, from.state, how, now);
+        note_leaving(from.state, how, now);
     struct identity to = identify(next, now);
     bool stack_is_due = false;
     if (to.state) {

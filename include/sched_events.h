@@ -30,12 +30,6 @@ enum sched_leave {
     LEAVE_DEAD
 };
 
-/* Whom a CPU quota held back: that thread, or all of its group that wait for that CPU. */
-enum {
-    THROTTLED_ALONE,
-    THROTTLED_GROUP
-};
-
 /* A thread is its tid, or one of these. */
 enum {
     THREAD_IDLE = 0,

@@ -1,6 +1,5 @@
 """Waits that a cgroup's CPU quota causes are told from those behind other tasks."""
 import json
-import time
 from pathlib import Path
 
 import pytest
@@ -19,9 +18,11 @@ def test_why_names_the_quota_of_a_parent_cgroup(start_profd):
     (limited / "cpu.max").write_text("20000 100000")
     procs = limited / "child/cgroup.procs"
     profd = start_profd("--include-cgroup", "/limited")
-    spin = WORKLOADS / "waits", "spin", 1
+    # On one CPU, the kernel's count for each CPU is the thread's own.
+    spin = "taskset", "-c", 0, WORKLOADS / "shapes", "spin", 400
     with Process(*spin, preexec_fn=lambda: procs.write_text("0")) as process:
-        time.sleep(3)
+        process.finish()
+    counts = dict(map(str.split, (limited / "cpu.stat").read_text().splitlines()))
     live = profd.report("why", "--since", "1h", "--pid", process.pid)
     profd.stop()
     command = PROFCTL, "why", "--from", profd.dir, "--pid", process.pid
@@ -29,5 +30,5 @@ def test_why_names_the_quota_of_a_parent_cgroup(start_profd):
     for report in live, json.loads(run(*command, "--json").stdout):
         assert (report["cause"], report["culprits"][0]["kind"]) == ("quota", "quota")
         assert "throttled by its CPU quota of 20 ms every 100 ms" in report["summary"]
-        # Each 20 ms on a CPU costs every runnable thread the rest of the period.
-        assert report["throttled_ns"] > 2 * report["running_ns"] > 0
+        counted_ns = int(counts["throttled_usec"]) * 1000
+        assert report["throttled_ns"] == pytest.approx(counted_ns, rel=0.15)

@@ -257,8 +257,7 @@ TEST(a_quota_takes_the_blame_from_whoever_ran_meanwhile)
     run(timeline, 20 * MS, THREAD_IDLE, LEAVE_RUNNABLE);
     run(timeline, 50 * MS, 2, LEAVE_RUNNABLE);
     const __u64 throttled[] = {80 * MS, UINT64_C(20000) << 32 | 100000};
-    timeline_event(timeline, 0, 105 * MS, event_word(EVENT_THROTTLED, 1, THROTTLED_GROUP),
-                   throttled);
+    timeline_event(timeline, 0, 105 * MS, event_word(EVENT_THROTTLED, 1, 0), throttled);
     run(timeline, 105 * MS, 1, LEAVE_RUNNABLE);
     struct account account = finish(timeline, 110 * MS, 1);
     assert_int_equal(account.behind[REC_HOLDER_QUOTA], 80 * MS);

@@ -20,6 +20,10 @@
 /* Hits are read this often, so that their files need not be kept for long. */
 #define COLLECT_NS (5 * NS_PER_S)
 
+enum {
+    CATCH_UP_TRIES = 60
+};
+
 typedef struct count {
     struct common_options options;
     struct hit_style style;
@@ -124,6 +128,18 @@ static bool parse(struct count *count, char **argv, GError **error)
            fail(error, EINVAL, "-K leaves no stack: a probe in a program has no kernel frames");
 }
 
+/* Unlike a report, a count cannot do without the latest seconds, so it waits for them. */
+static bool catch_up(const struct count *count, GError **error)
+{
+    for (int tries = 0; tries < CATCH_UP_TRIES; tries++) {
+        g_autoptr(json_object) reply =
+            control_call(count->profd->socket, control_request_new("sync"), NULL, error);
+        if (!reply || json_get_bool(reply, "synced"))
+            return reply;
+    }
+    return fail(error, ETIMEDOUT, "the stacks cannot be named in time; is a filesystem stuck?");
+}
+
 static bool start(struct count *count, GError **error)
 {
     static const char *const flags[] = {"--probes=on",     "--sched=off",   "--hz=1", "--window=5s",
@@ -146,7 +162,7 @@ static bool start(struct count *count, GError **error)
     g_autoptr(json_object) reply =
         control_call(count->profd->socket, control_request_new("probes"), &programs, error);
     g_autoptr(GPtrArray) refused = g_ptr_array_new_with_free_func(g_free);
-    if (!reply || !source_sync(count->source, error) ||
+    if (!reply || !catch_up(count, error) ||
         !probe_attach(count->probe, programs.fd[count->probe->kind == PROBE_TRACEPOINT],
                       count->filter, refused, error))
         return false;
@@ -167,7 +183,7 @@ static bool collect(struct count *count, GError **error)
 {
     struct range range = {count->collected_ns, clock_ns(CLOCK_REALTIME)};
     count->collected_ns = range.until_ns;
-    return source_sync(count->source, error) &&
+    return catch_up(count, error) &&
            source_each(count->source,
                        &(struct source_reading){range, add_view, .context = count->hits}, error);
 }

@@ -79,13 +79,11 @@ static void on_waking(struct timeline *timeline, struct thread *thread, int cpu)
         states_set(timeline, thread, REC_WAITING, cpu);
 }
 
-static void on_throttled(struct cpu *cpu, const struct thread *thread, uint32_t whom,
-                         const __u64 *extra)
+static void on_throttled(struct cpu *cpu, const struct thread *thread, const __u64 *extra)
 {
     for (uint32_t i = 0; i < cpu->waiting_count; i++) {
         struct thread *waiter = cpu->waiting[i];
-        if (waiter != thread &&
-            (whom == THROTTLED_ALONE || waiter->info.cpu_group != thread->info.cpu_group))
+        if (waiter->info.cpu_group != thread->info.cpu_group)
             continue;
         waiter->tally->throttled_ns += extra[0];
         waiter->quota_us = (uint32_t)(extra[1] >> 32);
@@ -159,7 +157,7 @@ static void on_thread_event(struct timeline *timeline, uint32_t cpu, struct thre
         states_migrate(timeline, thread, (int)*extra);
         break;
     case EVENT_THROTTLED:
-        on_throttled(&timeline->cpus[cpu], thread, event_detail(word), extra);
+        on_throttled(&timeline->cpus[cpu], thread, extra);
         return;
     default:
         states_retire(timeline, thread);
