@@ -85,6 +85,7 @@ static void on_record(struct pipeline *pipeline, const struct record_header *hea
         break;
     case RECORD_MAPPINGS_LOST:
         processes_lose_events(pipeline->processes, ((const struct loss_record *)record)->until_ns);
+        unwinder_retract_all(pipeline->unwinder);
         on_kernel_code(pipeline, header);
         break;
     default:

@@ -226,3 +226,10 @@ void unwinder_retract(struct unwinder *unwinder, struct process *process)
     bpf_map_delete_elem(unwinder->code_tables_fd, &process->pid);
     process->table.incomplete = true;
 }
+
+void unwinder_retract_all(struct unwinder *unwinder)
+{
+    for (uint32_t pid; bpf_map_get_next_key(unwinder->code_tables_fd, NULL, &pid) == 0;)
+        if (bpf_map_delete_elem(unwinder->code_tables_fd, &pid))
+            return;
+}

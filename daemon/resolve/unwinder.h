@@ -50,3 +50,5 @@ void unwinder_teach(struct unwinder *unwinder, struct process *process,
                     const struct sample_record *sample);
 /* Takes a table that has become wrong away from the kernel. */
 void unwinder_retract(struct unwinder *unwinder, struct process *process);
+/* For when the processes are forgotten: their tables name files that nothing holds open. */
+void unwinder_retract_all(struct unwinder *unwinder);

@@ -1,13 +1,16 @@
 """Native names, whatever becomes of a process's files and wherever it runs."""
+import mmap
 import os
 import re
 import shutil
+import signal
+import time
 from contextlib import suppress
 from pathlib import Path
 
 import pytest
 from containers import ROOTLESS, container
-from harness import CHECKOUT, FIXTURES, WORKLOADS, run, wait_for, work
+from harness import CHECKOUT, FIXTURES, HZ, WORKLOADS, run, wait_for, work
 from stacks import (
     assert_mostly,
     count,
@@ -89,6 +92,22 @@ def test_libraries_that_take_turns_at_one_address(profd, spawn, tmp_path):
         library.unlink()
     wait_for("the libraries to be let go", lambda: "turn_" not in files_held(profd))
     assert loader.poll() is None
+
+
+def test_a_process_keeps_its_names_after_mapping_records_were_lost(start_profd, spawn):
+    profd = start_profd("--hz", HZ, "--window", "1s")
+    spinner = spawn(WORKLOADS / "shapes", "spin", 90000)
+    wait_for("a lesson", lambda: profd.status()["samples"]["walked_in_kernel"] > HZ / 2)
+    profd.process.send_signal(signal.SIGSTOP)
+    for _ in range(20000):
+        mmap.mmap(-1, 1, prot=mmap.PROT_EXEC).close()
+    profd.process.send_signal(signal.SIGCONT)
+    time.sleep(3)  # until files that nothing maps have been closed
+    assert profd.status()["names"]["mapping_records_lost"]
+    assert "/shapes" in files_held(profd)
+    assert (
+        share(only(profd.snapshot("--pid", spinner.pid), user_frames), is_named) > 0.95
+    )
 
 
 def test_a_stripped_static_function_gets_no_neighbours_name(profd, tmp_path):

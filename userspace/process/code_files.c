@@ -173,9 +173,10 @@ void code_files_expire(struct code_files *files, uint64_t now_ns)
         struct code_file *file = value;
         if (file->references)
             continue;
+        /* By the clock, since samples that the kernel has taken until now may still name it. */
         if (!file->unused_since_ns)
-            file->unused_since_ns = now_ns;
-        if (now_ns - file->unused_since_ns >= LINGER_NS) {
+            file->unused_since_ns = clock_ns(CLOCK_MONOTONIC);
+        if (now_ns >= file->unused_since_ns + LINGER_NS) {
             g_hash_table_remove(files->by_number, GUINT_TO_POINTER(file->number));
             g_hash_table_iter_remove(&each);
         }
