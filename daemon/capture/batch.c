@@ -42,17 +42,57 @@ void batch_add(struct batch *batch, const void *record, size_t size, const char 
     g_array_append_val(batch->entries, entry);
 }
 
+/*
+ * A CPU may have been in the middle of a copy when the ring was read. What it had sent by then is
+ * held back for its sample. Returns the copies that have none yet, by CPU.
+ */
+static GHashTable *find_open_copies(const struct batch *batch, uint64_t until_ns)
+{
+    GHashTable *open = g_hash_table_new(NULL, NULL);
+    array_each (struct batch_entry, entry, batch->entries) {
+        const struct record_header *header = batch_record(batch, entry);
+        void *cpu = GUINT_TO_POINTER(entry->cpu);
+        if (entry->time_ns + STRAGGLER_NS < until_ns)
+            continue;
+        if (header->kind == RECORD_REGISTERS)
+            g_hash_table_insert(open, cpu, (void *)header);
+        else if (header->kind == RECORD_SAMPLE)
+            g_hash_table_remove(open, cpu);
+    }
+    return open;
+}
+
+static bool is_in_open_copy(GHashTable *open, const struct batch_entry *entry)
+{
+    const struct record_header *copy = g_hash_table_lookup(open, GUINT_TO_POINTER(entry->cpu));
+    return copy && copy->time_ns == entry->time_ns;
+}
+
+static void shed_moved_records(struct batch *batch)
+{
+    g_autoptr(GByteArray) bytes = g_steal_pointer(&batch->bytes);
+    g_autoptr(GArray) entries = g_steal_pointer(&batch->entries);
+    batch->bytes = g_byte_array_new();
+    batch->entries = array_of(struct batch_entry);
+    array_each (struct batch_entry, entry, entries)
+        batch_add(batch, bytes->data + entry->offset, entry->size, NULL);
+}
+
 struct batch *batch_split(struct batch *batch, uint64_t until_ns)
 {
+    g_autoptr(GHashTable) open = find_open_copies(batch, until_ns);
     struct batch *later = batch_new();
     unsigned kept = 0;
     array_each (struct batch_entry, entry, batch->entries) {
-        if (entry->time_ns > until_ns)
+        if (entry->time_ns > until_ns || is_in_open_copy(open, entry))
             batch_add(later, batch_record(batch, entry), entry->size, NULL);
         else
             g_array_index(batch->entries, struct batch_entry, kept++) = *entry;
     }
     g_array_set_size(batch->entries, kept);
+    /* After a hold-up, one reading of the rings is split for each window in it. */
+    if (later->bytes->len > batch->bytes->len / 2)
+        shed_moved_records(batch);
     batch->until_ns = until_ns;
     return later;
 }

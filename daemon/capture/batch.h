@@ -1,7 +1,11 @@
 /* All that happened in a stretch of time, on its way from the capture to the resolver. */
 #pragma once
 
+#include "base/clock.h"
 #include "sched/digest.h"
+
+/* A sample can wait in the ring behind one that another CPU is still writing. */
+#define STRAGGLER_NS (20 * NS_PER_MS)
 
 /* What the capture makes of perf's records. They follow on from enum record_kind. */
 enum {
@@ -77,7 +81,7 @@ size_t batch_bytes(const struct batch *batch);
 
 /* Copies a record, which starts with its header, and the text that it ends in, if any. */
 void batch_add(struct batch *batch, const void *record, size_t size, const char *text);
-/* Moves the records later than until_ns to a new batch. */
+/* Moves the records later than until_ns to a new batch, and copies whose sample is to come. */
 struct batch *batch_split(struct batch *batch, uint64_t until_ns);
 /* By time. A CPU's records of the same time stay together and in order. */
 void batch_sort(struct batch *batch);

@@ -8,10 +8,8 @@
 #include "base/error.h"
 #include "base/fd.h"
 #include "base/intern.h"
+#include "capture/batch.h"
 #include "resolve/stack_map_policy.h"
-
-/* A sample can wait in the ring behind one that another CPU is still writing. */
-#define STRAGGLER_NS (20 * NS_PER_MS)
 
 struct known_stack {
     uint32_t node;
