@@ -32,6 +32,7 @@ struct capture {
     struct health kernel_counts; /* as far as they were passed on */
     struct window_settings settings;
     uint64_t span_end_ns, window_end_ns, flushed_ns, synced_ns, census_ns;
+    uint64_t drained_ns, last_sample_ns; /* the latest sample is one up to that time */
     uint64_t last_ticket, sent_ticket;
 };
 
@@ -83,6 +84,8 @@ static int on_ring_record(void *context, void *data, size_t size)
     if (kind == RECORD_SAMPLE) {
         const struct sample_record *sample = data;
         capture->has_samples |= sample->purpose == SAMPLE_CPU || sample->purpose == SAMPLE_EXTRA;
+        if (sample->header.time_ns <= capture->drained_ns)
+            capture->last_sample_ns = sample->header.time_ns;
         resolver_expect(capture->resolver, sample);
     }
     if (kind != RECORD_DOORBELL && !(is_copy && capture->drops_copies))
@@ -90,7 +93,24 @@ static int on_ring_record(void *context, void *data, size_t size)
     return 0;
 }
 
-static void pass_on_kernel_counts(struct capture *capture)
+/*
+ * The kernel's counts carry no time. After a hold-up they are spread evenly over the windows in it;
+ * what a ring lost, over those from when it was full.
+ */
+static double share_until(const struct capture *capture, size_t counter, uint64_t until_ns)
+{
+    if (capture->drained_ns - until_ns < SPAN_NS)
+        return 1;
+    uint64_t from_ns = capture->flushed_ns;
+    if (counter == HEALTH_SAMPLES_LOST_RING)
+        from_ns = MAX(from_ns, capture->last_sample_ns);
+    if (until_ns <= from_ns || (counter == HEALTH_SCHED_LOST_RING && capture->timeline &&
+                                !timeline_needs_census(capture->timeline)))
+        return 0;
+    return (double)(until_ns - from_ns) / (double)(capture->drained_ns - from_ns);
+}
+
+static void pass_on_kernel_counts(struct capture *capture, uint64_t until_ns)
 {
     struct health now = {0};
     for (uint32_t cpu = 0; cpu < capture->programs->possible_cpus; cpu++) {
@@ -107,16 +127,20 @@ static void pass_on_kernel_counts(struct capture *capture)
         now.count[HEALTH_SCHED_LOST_RING] = sched_merge_lost(capture->merge);
         now.count[HEALTH_SCHED_LOST_SKIPPED] = programs_skipped_events(capture->programs);
     }
-    for (size_t i = 0; i < HEALTH_COUNTER_COUNT; i++)
-        capture->batch->health.count[i] += now.count[i] - capture->kernel_counts.count[i];
-    capture->kernel_counts = now;
+    for (size_t i = 0; i < HEALTH_COUNTER_COUNT; i++) {
+        uint64_t *passed = &capture->kernel_counts.count[i];
+        uint64_t more =
+            (uint64_t)((double)(now.count[i] - *passed) * share_until(capture, i, until_ns));
+        capture->batch->health.count[i] += more;
+        *passed += more;
+    }
 }
 
 static void send_batch(struct capture *capture, uint64_t until_ns, enum batch_end end)
 {
     struct batch *batch = capture->batch;
     if (end >= BATCH_FLUSH) {
-        pass_on_kernel_counts(capture);
+        pass_on_kernel_counts(capture, until_ns);
         capture->flushed_ns = until_ns;
     }
     capture->batch = batch_split(batch, until_ns);
@@ -147,6 +171,7 @@ static void advance(struct capture *capture, uint64_t until_ns)
 {
     capture->drops_copies =
         resolver_backlog_bytes(capture->resolver) > capture->programs->budget.backlog_bytes / 4 * 3;
+    capture->drained_ns = until_ns;
     ring_buffer__consume(capture->sample_ring);
     sideband_drain(capture->events, capture->batch);
 
@@ -188,8 +213,9 @@ static uint64_t catch_up(struct capture *capture)
     if (!capture->timeline)
         return until_ns;
     bool is_asked = capture->sent_ticket != capture->last_ticket;
-    bool refreshes = programs_census_is_due(capture->programs) &&
-                     (is_asked || until_ns - capture->census_ns >= CENSUS_PAUSE_NS);
+    bool refreshes =
+        (programs_census_is_due(capture->programs) || timeline_has_doubts(capture->timeline)) &&
+        (is_asked || until_ns - capture->census_ns >= CENSUS_PAUSE_NS);
     return refreshes || timeline_needs_census(capture->timeline) ? take_census(capture) : until_ns;
 }
 

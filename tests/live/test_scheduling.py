@@ -120,7 +120,7 @@ def test_a_flood_of_switches_costs_no_sample_and_no_event(start_profd, spawn):
 def test_while_profd_is_stopped_losses_are_counted_and_nothing_is_invented(
     start_profd, spawn
 ):
-    profd = start_profd("--hz", HZ)
+    profd = start_profd("--hz", HZ, "--window", "1s")
     spinner = spawn(SHAPES, "gated", 3000, **on_cpu(CPUS[-1]))
     schedstat_at_rest(spinner.pid)
     flood = spawn(PINGPONG, 1000000, **on_cpu(CPUS[0]))
@@ -155,8 +155,9 @@ def test_while_profd_is_stopped_losses_are_counted_and_nothing_is_invented(
     assert row["run_ns"] <= run_ns * 1.02 and row["wait_ns"] <= wait_ns * 1.02 + 1e7
 
     profd.stop()
-    counted = sum(window["sched"]["lost"] for window in profd.windows())
-    assert counted == status["sched"]["lost"]
+    counted = [window["sched"]["lost"] for window in profd.windows()]
+    assert sum(counted) == status["sched"]["lost"]
+    assert max(counted) < sum(counted) / 2
 
 
 def test_with_sched_off_only_samples_are_taken(start_profd):

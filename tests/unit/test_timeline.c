@@ -276,6 +276,21 @@ TEST(a_thread_that_exits_during_a_census_stays_gone)
     assert_int_equal(finish(timeline, 9 * MS, 1).until_ns, 3 * MS);
 }
 
+TEST(a_thread_that_outlives_its_reported_end_is_found_again)
+{
+    struct timeline *timeline = scene(1, first_is_alone);
+    run(timeline, MS, 1, LEAVE_RUNNABLE);
+    run(timeline, 2 * MS, THREAD_IDLE, LEAVE_DEAD);
+    assert_false(timeline_has_doubts(timeline));
+    run(timeline, 3 * MS, 1, LEAVE_RUNNABLE);
+    assert_true(timeline_has_doubts(timeline));
+    timeline_begin_census(timeline, 4 * MS);
+    struct census_entry running = {.task = {.pid = 1, .tid = 1, .parent_pid = 1}, .on_cpu = true};
+    timeline_end_census(timeline, 4 * MS, &running, 1);
+    assert_false(timeline_has_doubts(timeline));
+    assert_int_equal(finish(timeline, 9 * MS, 1).ns[REC_RUNNING], 6 * MS);
+}
+
 TEST(a_census_describes_a_sleeper_anew)
 {
     struct timeline *timeline = scene(1, first_is_alone);
@@ -314,6 +329,7 @@ int main(void)
         cmocka_unit_test(a_crowd_of_processes_is_blamed_on_its_cgroups),
         cmocka_unit_test(a_quota_takes_the_blame_from_whoever_ran_meanwhile),
         cmocka_unit_test(a_thread_that_exits_during_a_census_stays_gone),
+        cmocka_unit_test(a_thread_that_outlives_its_reported_end_is_found_again),
         cmocka_unit_test(a_census_describes_a_sleeper_anew),
         cmocka_unit_test(more_waits_than_a_bucket_holds_are_all_counted),
         cmocka_unit_test(a_wait_lies_in_its_bucket),

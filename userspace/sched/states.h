@@ -18,7 +18,8 @@ struct cpu {
 
 struct timeline {
     uint64_t now_ns, span_start_ns;
-    bool blind; /* whatever leaves a CPU is unknown until the next census */
+    bool blind;      /* whatever leaves a CPU is unknown until the next census */
+    bool has_doubts; /* a living thread may be missing from the table */
     uint64_t census_start_ns;
     GHashTable *retired; /* during a census, the tids that it may list although they are gone */
     struct digest_draft draft;

@@ -177,6 +177,9 @@ void timeline_event(struct timeline *timeline, uint32_t cpu, uint64_t time_ns, u
     move_to(timeline, time_ns);
     struct thread *thread = find(timeline, event_thread(word));
     enum sched_event kind = event_kind(word);
+    /* After an exec from a thread, the old leader's end can pass for that of its successor. */
+    timeline->has_doubts |=
+        kind == EVENT_LEFT || (thread == &timeline->unknown && kind != EVENT_TASK);
     if (kind == EVENT_SWITCH)
         on_switch(timeline, cpu, thread, event_detail(word));
     else if (kind == EVENT_TASK)
@@ -192,6 +195,11 @@ void timeline_event(struct timeline *timeline, uint32_t cpu, uint64_t time_ns, u
 bool timeline_needs_census(const struct timeline *timeline)
 {
     return timeline->blind;
+}
+
+bool timeline_has_doubts(const struct timeline *timeline)
+{
+    return timeline->has_doubts;
 }
 
 static void report_gaps(struct timeline *timeline, bool they_go_on)
@@ -210,7 +218,7 @@ void timeline_begin_census(struct timeline *timeline, uint64_t time_ns)
 {
     move_to(timeline, time_ns);
     report_gaps(timeline, false);
-    timeline->blind = false;
+    timeline->blind = timeline->has_doubts = false;
     timeline->census_start_ns = timeline->now_ns;
     timeline->retired = g_hash_table_new(NULL, NULL);
 }

@@ -23,6 +23,8 @@ void timeline_event(struct timeline *timeline, uint32_t cpu, uint64_t time_ns, u
  * date.
  */
 bool timeline_needs_census(const struct timeline *timeline);
+/* A census would find a thread that it has lost, but is not urgent. */
+bool timeline_has_doubts(const struct timeline *timeline);
 void timeline_begin_census(struct timeline *timeline, uint64_t time_ns);
 void timeline_end_census(struct timeline *timeline, uint64_t time_ns,
                          const struct census_entry *entries, size_t count);
