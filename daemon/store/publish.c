@@ -2,10 +2,10 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <zlib.h>
 
 #include "base/clock.h"
 #include "base/fd.h"
+#include "base/gzip_stream.h"
 #include "base/json_fields.h"
 
 struct job {
@@ -21,39 +21,19 @@ struct job {
 
 typedef void fill_function(const struct job *job, int kind, FILE *out);
 
-struct sink {
-    gzFile file;
-    int cause; /* of the first failure */
-};
-
-static void note_failure(struct sink *sink)
-{
-    if (!sink->cause)
-        sink->cause = errno ? errno : EIO;
-}
-
-static ssize_t sink_write(void *cookie, const char *bytes, size_t size)
-{
-    struct sink *sink = cookie;
-    if (gzfwrite(bytes, 1, size, sink->file) != size)
-        note_failure(sink);
-    return sink->cause ? 0 : (ssize_t)size;
-}
-
 /* Returns the errno of a failure, or 0. */
 static int fill_file(const struct job *job, int fd, int kind, int form, fill_function *fill)
 {
-    struct sink sink = {gzdopen(fcntl(fd, F_DUPFD_CLOEXEC, 0), form & FORM_GZIP ? "w1" : "wT"), 0};
-    if (!sink.file)
+    FILE *file = fdopen(fcntl(fd, F_DUPFD_CLOEXEC, 0), "w");
+    if (!file)
         return errno;
-    FILE *out = fopencookie(&sink, "w", (cookie_io_functions_t){.write = sink_write});
-    if (out)
-        fill(job, kind, out);
-    if (!out || fclose(out) != 0)
-        note_failure(&sink);
-    if (gzclose(sink.file) != Z_OK || fsync(fd) < 0)
-        note_failure(&sink);
-    return sink.cause;
+    FILE *out = form & FORM_GZIP ? gzip_stream_open(file) : file;
+    fill(job, kind, out);
+    if (out != file)
+        fclose(out);
+    int cause = fflush(file) != 0 || ferror(file) || fsync(fd) < 0 ? errno ?: EIO : 0;
+    fclose(file);
+    return cause;
 }
 
 static struct file_name name_of(const struct job *job, int kind, int form)
