@@ -95,7 +95,7 @@ struct private_profd *private_profd_start(const char *const *flags, GError **err
     g_autofree char *files = g_build_filename(folder, "files", NULL);
     g_autoptr(GStrvBuilder) words = g_strv_builder_new();
     g_strv_builder_add_many(words, program, "--config", "/dev/null", "--dir", files, "--socket",
-                            profd->socket, "--trigger-wait=off", NULL);
+                            profd->socket, "--trigger-wait=off", "--metrics-file=off", NULL);
     g_strv_builder_addv(words, (const char **)flags);
     g_auto(GStrv) argv = g_strv_builder_end(words);
 
