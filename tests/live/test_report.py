@@ -126,6 +126,21 @@ def test_names_stay_text_and_nothing_is_fetched(show, scenes):
     assert not re.search("onerror|https?:|unsafe-", source)
 
 
+def test_gaps_and_losses_are_shown(show):
+    both = ["--from", "untraced.rec", "--from", "lossy.rec"]
+    page = show("snapshot", *both)
+    gap, loss = page.find("#notes").text.splitlines()
+    assert gap.startswith("there is no data for 1 s in between")
+    assert loss.startswith("profd lost 7 of its samples")
+    for across, reading in (0.62, "no data"), (0.95, "0 in 10 ms"):
+        page.point("#heat", across, 50).perform()
+        assert page.text("#heat-status").endswith(f": {reading}")
+
+    page = show("diff", "--from", "traced.rec", "--base-from", "lossy.rec")
+    assert page.text("#notes") == f"in the base: {loss}"
+    assert not show("snapshot", "--from", "traced.rec").find("#caveats").is_displayed()
+
+
 def test_an_empty_range_says_so(show):
     page = show("snapshot", "--from", "hour.rec", "--until", "@5")
     assert page.text("#covered") == "No data in this range"

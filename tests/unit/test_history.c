@@ -151,12 +151,51 @@ static void wrong_usage_is_refused(void **state G_GNUC_UNUSED)
     }
 }
 
+/* Two seconds in which one thread runs in one function. */
+static void write_traced(const char *path, int start_s, int set_back_s, const char *function)
+{
+    const struct rec_header header = {"web1",
+                                      "boot",
+                                      .start_ns = SECONDS(start_s),
+                                      .realtime_offset_ns = (SCENE_EPOCH_S - set_back_s) * NS_PER_S,
+                                      .hz = 1,
+                                      .sched = true};
+    struct scene scene = {.fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600), .hz = 1};
+    scene.writer = rec_writer_new(scene.fd, &header);
+    uint32_t thread = scene_process(&scene, 10, "app", NULL);
+    scene_samples(&scene, start_s + 1.5, thread, scene_stack(&scene, function), 1);
+    rec_writer_event(scene.writer, &(struct rec_event){header.start_ns, .kind = REC_EVENT_CURRENT});
+    rec_writer_event(scene.writer, &(struct rec_event){SECONDS(start_s + 1), .thread = thread});
+    rec_writer_traced(scene.writer, &(struct rec_traced){header.start_ns, SECONDS(start_s + 2)});
+    scene_end(&scene, start_s + 2);
+}
+
+static void a_clock_that_is_set_back_keeps_order_and_lengths(void **state G_GNUC_UNUSED)
+{
+    write_traced("b.rec", 4, 0, "before");
+    write_traced("a.rec", 6, 3, "after");
+    const char *remark = "the clock was set back by 3 s, to 2027-01-02 03:00:03";
+    assert_prints("profctl snapshot --from . --format schedviz | tar -xzO ebpf_trace | grep ^S: | "
+                  "cut -d: -f2,6",
+                  "1:a\n3b9aca00:0\n77359400:a\nb2d05e01:400000\n", remark);
+    g_autoptr(json_object) speedscope =
+        scene_run_json("profctl snapshot --from . --format speedscope");
+    assert_json_text(speedscope, "/shared/frames/0/name", "before");
+    assert_json_int(speedscope, "/profiles/0/samples/0/0", 0);
+    assert_prints("profctl diff --from . --base-from a.rec | head -1",
+                  "CPU-seconds per second: 0.500 in the base (1 samples), 0.500 now (2 samples)\n",
+                  remark);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        SCENE_TEST(a_copy_gives_the_same_answers), SCENE_TEST(what_overlaps_is_read_once),
-        SCENE_TEST(a_copy_keeps_its_gaps),         SCENE_TEST(hosts_merge_but_not_into_one_file),
+        SCENE_TEST(a_copy_gives_the_same_answers),
+        SCENE_TEST(what_overlaps_is_read_once),
+        SCENE_TEST(a_copy_keeps_its_gaps),
+        SCENE_TEST(hosts_merge_but_not_into_one_file),
         SCENE_TEST(wrong_usage_is_refused),
+        SCENE_TEST(a_clock_that_is_set_back_keeps_order_and_lengths),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

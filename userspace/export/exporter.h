@@ -3,12 +3,14 @@
 
 #include <stdio.h>
 
+#include "analysis/caveats.h"
 #include "analysis/profile.h"
 #include "analysis/stack_time.h"
 
 struct export_options {
     enum stack_kind kind;
     enum grouping grouping;
+    const struct caveats *caveats; /* complete by the time of finish() */
 };
 
 struct exporter {

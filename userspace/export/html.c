@@ -18,6 +18,7 @@ enum {
 
 struct report {
     enum stack_kind kind;
+    const struct caveats *caveats;
     struct profile *profile;
     struct spans stacks; /* row: a lane_state; what: a node */
     struct spans heat;   /* the same without nodes, which stays fine for longer */
@@ -38,6 +39,7 @@ static void *report_new(const struct export_options *options, G_GNUC_UNUSED GErr
     struct report *report = g_new(struct report, 1);
     *report = (struct report){
         .kind = options->kind,
+        .caveats = options->caveats,
         .profile = profile_new(&(struct profile_shape){
             .kind = STACKS_WALL, .grouping = options->grouping, .spell = spell}),
         .stacks = spans_new(STACK_SPANS_MOST),
@@ -173,6 +175,15 @@ static void write_lanes(struct json_stream *stream, const struct lanes *lanes, i
     write_spans(stream, "wakeups", &lanes->wakeups, origin_ns);
 }
 
+static void write_notes(struct json_stream *stream, const char *key, const struct caveats *caveats)
+{
+    json_stream_array(stream, key);
+    for (unsigned i = 0; i < caveats->notes->len; i++) {
+        g_autofree char *note = text_printable(caveats->notes->pdata[i]);
+        json_stream_element(stream, json_object_new_string(note));
+    }
+}
+
 static void write_report(const void *context, FILE *out)
 {
     const struct report *report = context;
@@ -183,6 +194,10 @@ static void write_report(const void *context, FILE *out)
     json_stream_member(&stream, "range", range_json(report->covered, origin_ns));
     json_stream_member(&stream, "period", json_object_new_int64(NS_PER_S / report->slowest_hz));
     json_stream_member(&stream, "kind", json_object_new_int(report->kind));
+    write_notes(&stream, "notes", report->caveats);
+    json_stream_array(&stream, "gaps");
+    array_each (struct range, gap, report->caveats->gaps)
+        json_stream_element(&stream, range_json(*gap, origin_ns));
     write_tree(&stream, profile_tree(report->profile));
     write_spans(&stream, "stacks", &report->stacks, origin_ns);
     if (report->stacks.tick_ns > report->heat.tick_ns)
@@ -209,6 +224,7 @@ const struct exporter html_exporter = {report_new, report_add, report_is_empty, 
 struct diff_report {
     const struct diff *diff;
     const GArray *changes;
+    const struct caveats *caveats;
 };
 
 static void write_diff(const void *context, FILE *out)
@@ -216,6 +232,8 @@ static void write_diff(const void *context, FILE *out)
     const struct diff_report *report = context;
     const struct diff *diff = report->diff;
     struct json_stream stream = json_stream_begin(out, diff->sides[SIDE_CURRENT].covered);
+    write_notes(&stream, "notes", &report->caveats[SIDE_CURRENT]);
+    write_notes(&stream, "base_notes", &report->caveats[SIDE_BASE]);
     write_tree(&stream, diff->tree);
     for (enum side side = 0; side < SIDES; side++) {
         g_autofree uint64_t *own_ns = diff_own_ns(diff, side);
@@ -228,7 +246,8 @@ static void write_diff(const void *context, FILE *out)
     json_stream_end(&stream);
 }
 
-bool export_diff_html(const struct diff *diff, const GArray *changes, FILE *out, GError **error)
+bool export_diff_html(const struct diff *diff, const GArray *changes,
+                      const struct caveats caveats[SIDES], FILE *out, GError **error)
 {
-    return html_page_write(write_diff, &(struct diff_report){diff, changes}, out, error);
+    return html_page_write(write_diff, &(struct diff_report){diff, changes, caveats}, out, error);
 }

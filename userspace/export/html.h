@@ -6,4 +6,5 @@
 
 extern const struct exporter html_exporter;
 
-bool export_diff_html(const struct diff *diff, const GArray *changes, FILE *out, GError **error);
+bool export_diff_html(const struct diff *diff, const GArray *changes,
+                      const struct caveats caveats[SIDES], FILE *out, GError **error);

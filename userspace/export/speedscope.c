@@ -13,7 +13,7 @@
 #include "version.h"
 
 struct slice {
-    int64_t start_ns;
+    uint64_t start_ns; /* monotonic, since the wall clock can be set back */
     uint64_t ns;
     uint32_t stack;
 };
@@ -26,7 +26,6 @@ struct thread {
 
 struct speedscope {
     enum stack_kind kind;
-    const struct view *view;
     struct code_table *code;
     struct task_table *tasks, *processes;
     GArray *threads; /* by task number, less 1 */
@@ -70,8 +69,7 @@ static void add_slice(void *context, const struct stack_time *time)
         g_array_append_val(export->threads, thread);
     }
     struct thread *thread = &g_array_index(export->threads, struct thread, task->number - 1);
-    struct slice slice = {view_wall_clock(export->view, time->start_ns), time->ns,
-                          code_table_add_stack(export->code, time)};
+    struct slice slice = {time->start_ns, time->ns, code_table_add_stack(export->code, time)};
     g_array_append_val(thread->slices, slice);
     thread->total_ns += time->ns;
     thread->running_ns += time->state == REC_RUNNING ? time->ns : 0;
@@ -80,7 +78,6 @@ static void add_slice(void *context, const struct stack_time *time)
 static void speedscope_add(void *context, const struct view *view)
 {
     struct speedscope *export = context;
-    export->view = view;
     code_table_begin(export->code, view);
     task_table_begin(export->tasks, view);
     task_table_begin(export->processes, view);

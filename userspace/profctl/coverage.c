@@ -6,6 +6,7 @@
 #include "base/array.h"
 #include "base/clock.h"
 #include "base/units.h"
+#include "base/wall_time.h"
 #include "profctl/command.h"
 
 /* Each window reads the wall clock afresh, so adjacent ones can seem slightly apart. */
@@ -26,19 +27,54 @@ void coverage_clear(struct coverage *coverage)
     g_clear_pointer(&coverage->hosts, g_ptr_array_unref);
 }
 
-static void add_time(struct coverage *coverage, struct range covered)
+G_GNUC_PRINTF(2, 3) static void warn(const struct coverage *coverage, const char *format, ...)
 {
-    struct range gap = {coverage->hull.until_ns, covered.since_ns};
-    int64_t new_since_ns = covered.since_ns;
-    if (!gap.since_ns)
-        gap.until_ns = 0;
-    else if (new_since_ns - SEAM_NS < gap.since_ns)
-        new_since_ns = gap.until_ns = gap.since_ns;
+    va_list arguments;
+    va_start(arguments, format);
+    g_autofree char *text = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+    say("%s", text);
+    if (coverage->caveats)
+        g_ptr_array_add(coverage->caveats->notes, g_steal_pointer(&text));
+}
+
+static void add_gap(struct coverage *coverage, struct range gap)
+{
+    coverage->missing_ns += gap.until_ns - gap.since_ns;
     if (gap.until_ns - gap.since_ns >
         coverage->longest_gap.until_ns - coverage->longest_gap.since_ns)
         coverage->longest_gap = gap;
-    coverage->covered_ns += MAX(covered.until_ns, new_since_ns) - new_since_ns;
+    if (coverage->caveats)
+        g_array_append_val(coverage->caveats->gaps, gap);
+}
+
+static void add_time(struct coverage *coverage, struct range covered)
+{
+    int64_t since_ns = coverage->counted_ns ?: covered.since_ns;
+    if (covered.since_ns - SEAM_NS >= since_ns) {
+        add_gap(coverage, (struct range){since_ns, covered.since_ns});
+        since_ns = covered.since_ns;
+    }
+    coverage->counted_ns = MAX(covered.until_ns, since_ns);
+    coverage->covered_ns += coverage->counted_ns - since_ns;
     range_extend(&coverage->hull, covered);
+}
+
+/* The times that come twice on one host have passed twice, unlike those that two hosts share. */
+static void follow_clock(struct coverage *coverage, const struct rec_header *header)
+{
+    const char *boot_id = g_intern_string(header->boot_id ?: "");
+    int64_t back_ns = coverage->realtime_offset_ns - header->realtime_offset_ns;
+    if (coverage->hosts->len == 1 && boot_id == coverage->boot_id && back_ns > SEAM_NS) {
+        g_autofree char *step = format_duration(back_ns);
+        g_autofree char *time =
+            format_time_local((int64_t)header->start_ns + header->realtime_offset_ns);
+        warn(coverage, "the clock was set back by %s, to %s, so those times come twice", step,
+             time);
+        coverage->counted_ns = 0;
+    }
+    coverage->boot_id = boot_id;
+    coverage->realtime_offset_ns = header->realtime_offset_ns;
 }
 
 static void add_events(struct coverage *coverage, const struct view *view)
@@ -54,6 +90,13 @@ static void add_events(struct coverage *coverage, const struct view *view)
 void coverage_add(struct coverage *coverage, const struct view *view)
 {
     const struct rec_header *header = recording_header(view->recording);
+    if (!coverage->hosts)
+        coverage->hosts = g_ptr_array_new();
+    const char *host = g_intern_string(header->host ?: "?");
+    if (!g_ptr_array_find(coverage->hosts, host, NULL))
+        g_ptr_array_add(coverage->hosts, (void *)host);
+    follow_clock(coverage, header);
+
     g_autoptr(GArray) flushes = view_flushes(view);
     array_each (struct rec_flush, flush, flushes) {
         add_time(coverage, (struct range){view_wall_clock(view, flush->since_ns),
@@ -66,17 +109,12 @@ void coverage_add(struct coverage *coverage, const struct view *view)
         add_time(coverage, view_covered(view));
     if (coverage->wants_events)
         add_events(coverage, view);
-    if (!coverage->hosts)
-        coverage->hosts = g_ptr_array_new();
-    const char *host = g_intern_string(header->host ?: "?");
-    if (!g_ptr_array_find(coverage->hosts, host, NULL))
-        g_ptr_array_add(coverage->hosts, (void *)host);
 
     coverage->rates_differ |= coverage->views && coverage->hz != header->hz;
     coverage->hz = header->hz;
     coverage->views++;
     if (recording_damage(view->recording))
-        say("%s", recording_damage(view->recording));
+        warn(coverage, "%s", recording_damage(view->recording));
 }
 
 static void say_remark(void *context, const struct rec_remark *remark)
@@ -87,7 +125,7 @@ static void say_remark(void *context, const struct rec_remark *remark)
     if (view_has_process(remarking->view, remark->thread) &&
         g_hash_table_add(remarking->coverage->remarks_said,
                          g_strconcat(name, "\n", remark->text, NULL)))
-        say("%s (pid %u): %s", name, thread->pid, remark->text);
+        warn(remarking->coverage, "%s (pid %u): %s", name, thread->pid, remark->text);
 }
 
 void coverage_say_remarks(struct coverage *coverage, const struct view *view)
@@ -101,26 +139,30 @@ void coverage_say_remarks(struct coverage *coverage, const struct view *view)
 static void say_of_samples(const struct coverage *coverage)
 {
     if (coverage->rates_differ)
-        say("the sampling rate changed in this range; counts are scaled to %u Hz", coverage->hz);
+        warn(coverage, "the sampling rate changed in this range; counts are scaled to %u Hz",
+             coverage->hz);
     uint64_t lost = coverage->extra_hz ? coverage->health.count[HEALTH_EXTRA_SAMPLES_LOST]
                                        : health_samples_lost(&coverage->health);
     if (lost)
-        say("profd lost %" PRIu64 " of its samples in or near this range; the meta files and "
-            "'profctl status' give the causes",
-            lost);
+        warn(coverage,
+             "profd lost %" PRIu64 " of its samples in or near this range; the meta files and "
+             "'profctl status' give the causes",
+             lost);
 }
 
 static void say_of_scheduling(const struct coverage *coverage)
 {
     g_autofree char *untraced = format_duration(coverage->untraced_ns);
     if (coverage->untraced_ns)
-        say("the scheduler was not traced for %s of this range; see the key 'sched' in profd(8)",
-            untraced);
+        warn(coverage,
+             "the scheduler was not traced for %s of this range; see the key 'sched' in profd(8)",
+             untraced);
     uint64_t lost = health_sched_lost(&coverage->health);
     if (lost)
-        say("profd lost %" PRIu64 " of its scheduler events in or near this range; the time that "
-            "those hide is shown as unknown",
-            lost);
+        warn(coverage,
+             "profd lost %" PRIu64 " of its scheduler events in or near this range; the time that "
+             "those hide is shown as unknown",
+             lost);
 }
 
 static void say_of_hosts(const GPtrArray *hosts)
@@ -151,10 +193,11 @@ void coverage_say(const struct coverage *coverage, bool of_samples)
     g_autofree char *resolution = of_samples ? g_strdup_printf("sampled at %u Hz", coverage->hz)
                                              : g_strdup("at a resolution of 1 s");
     say("covered %s (%s), %s", hull, length, resolution);
-    if (coverage->covered_ns < hull_ns) {
-        g_autofree char *missing = format_duration(hull_ns - coverage->covered_ns);
+    if (coverage->missing_ns) {
+        g_autofree char *missing = format_duration(coverage->missing_ns);
         g_autofree char *gap = range_describe(coverage->longest_gap);
-        say("there is no data for %s in between; the longest gap is from %s", missing, gap);
+        warn(coverage, "there is no data for %s in between; the longest gap is from %s", missing,
+             gap);
     }
     if (coverage->hosts->len > 1)
         say_of_hosts(coverage->hosts);

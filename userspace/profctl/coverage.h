@@ -1,17 +1,21 @@
 /* Tells the user what a report rests on: the time that it covers, and what is missing from it. */
 #pragma once
 
-#include "analysis/view.h"
+#include "analysis/caveats.h"
 
 /* All zeros is empty. */
 struct coverage {
     /* Set by the caller. */
     bool wants_events;
-    uint32_t extra_hz; /* if the samples are the second clock's */
+    uint32_t extra_hz;       /* if the samples are the second clock's */
+    struct caveats *caveats; /* if set, gets a copy of what is said to be amiss */
 
     unsigned views;
     struct range hull, longest_gap, events_hull;
-    uint64_t covered_ns, untraced_ns, events_ns;
+    uint64_t covered_ns, missing_ns, untraced_ns, events_ns;
+    int64_t counted_ns;  /* the wall clock up to which time is counted */
+    const char *boot_id; /* of the latest view, as is the offset */
+    int64_t realtime_offset_ns;
     GPtrArray *hosts;
     uint32_t hz; /* the latest */
     bool rates_differ;

@@ -25,6 +25,7 @@ static const char *const format_names[] = {"table", "json", "folded", "html", NU
 struct comparison {
     struct diff *diff;
     enum side side; /* that is being read */
+    struct caveats caveats[SIDES];
     GArray *changes;
     int format;
     unsigned rows, noise_rows;
@@ -46,9 +47,9 @@ static bool read_side(struct comparison *comparison, enum side side, struct quer
                       GError **error)
 {
     comparison->side = side;
-    if (!query_views(query,
-                     &(struct query_consumer){add_view, has_no_samples, .context = comparison},
-                     error)) {
+    const struct query_consumer consumer = {add_view, has_no_samples, .context = comparison,
+                                            .caveats = &comparison->caveats[side]};
+    if (!query_views(query, &consumer, error)) {
         if (side == SIDE_BASE)
             g_prefix_error(error, "in the base: ");
         return false;
@@ -135,7 +136,8 @@ static bool write_data(void *context, FILE *out, GError **error)
 {
     const struct comparison *comparison = context;
     if (comparison->format == FORMAT_HTML)
-        return export_diff_html(comparison->diff, comparison->changes, out, error);
+        return export_diff_html(comparison->diff, comparison->changes, comparison->caveats, out,
+                                error);
     if (comparison->format == FORMAT_JSON)
         export_diff_json(comparison->diff, comparison->changes, out);
     else
@@ -178,7 +180,9 @@ enum exit_code command_diff(char **argv, GError **error)
     g_auto(diff_base_t) base = {0};
     diff_base_add_options(&base, context);
     g_auto(query_t) query = {0};
-    struct comparison comparison = {.rows = DEFAULT_ROWS, .noise_rows = NOISE_ROWS};
+    g_auto(caveats_t) of_base = caveats_new(), of_current = caveats_new();
+    struct comparison comparison = {
+        .caveats = {of_base, of_current}, .rows = DEFAULT_ROWS, .noise_rows = NOISE_ROWS};
     if (!query_parse(&query, context, argv, error) || !diff_base_parse(&base, error) ||
         !choose_format(format, query.options.json, output, &comparison.format, error) ||
         !parse_limit(rows, &comparison.rows, error) ||

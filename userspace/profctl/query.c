@@ -238,7 +238,8 @@ static void say_nothing_found(const struct run *run, const char *what, const cha
 
 bool query_views(struct query *query, const struct query_consumer *consumer, GError **error)
 {
-    g_auto(run_t) run = {.query = query, .consumer = consumer};
+    g_auto(run_t)
+        run = {.query = query, .consumer = consumer, .coverage.caveats = consumer->caveats};
     if (!execute(&run, error))
         return false;
     if (!query->quiet && consumer->is_empty(consumer->context))

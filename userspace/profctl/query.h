@@ -1,6 +1,7 @@
 /* What the reading commands share: who and when a report is about, and feeding it the views. */
 #pragma once
 
+#include "analysis/caveats.h"
 #include "analysis/sched_report.h"
 #include "analysis/selector.h"
 #include "profctl/command.h"
@@ -41,8 +42,9 @@ struct query_consumer {
     void (*add)(void *context, const struct view *view);
     bool (*is_empty)(const void *context);
     void *context;
-    bool scheduling; /* it is about threads' time more than their samples */
-    bool events;     /* it wants the scheduler's too */
+    bool scheduling;         /* it is about threads' time more than their samples */
+    bool events;             /* it wants the scheduler's too */
+    struct caveats *caveats; /* if set, is filled */
 };
 
 /* Each says on stderr what was covered, and what the user should know about it. */

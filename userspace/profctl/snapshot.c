@@ -139,7 +139,10 @@ static bool write_snapshot(struct snapshot *snapshot, struct query *query, const
                            GError **error)
 {
     const struct format *format = snapshot->format;
-    snapshot->export = format->exporter->new (&snapshot->options, error);
+    g_auto(caveats_t) caveats = caveats_new();
+    struct export_options options = snapshot->options;
+    options.caveats = &caveats;
+    snapshot->export = format->exporter->new (&options, error);
     if (!snapshot->export)
         return false;
     const struct query_consumer consumer = {
@@ -147,6 +150,7 @@ static bool write_snapshot(struct snapshot *snapshot, struct query *query, const
         .is_empty = format->exporter->is_empty,
         .context = snapshot->export,
         .events = format->events,
+        .caveats = &caveats,
     };
     bool done = query_views(query, &consumer, error);
     snapshot->covered = query->covered;

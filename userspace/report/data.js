@@ -13,11 +13,12 @@
  *   stalls: {text: string, ns: number}[]}} Why
  * @typedef {Tree & {origin: number, range: Period, period: number, kind: number, stacks: Spans,
  *   heat?: Spans, cpu_names: string[], tasks: (?{name: string, pid: number, tid: number})[],
- *   traced: Period[], cpus: Spans, threads: Spans, wakeups: Spans, why: Why}} Recording
+ *   traced: Period[], cpus: Spans, threads: Spans, wakeups: Spans, why: Why, notes: string[],
+ *   gaps: Period[]}} Recording
  * @typedef {{since_ns: number, until_ns: number, samples: number, rate: number}} Side
  * @typedef {{name: string, verdict: string, cost: string, base_share: number, share: number,
  *   base_rate: number, rate: number}} Change
- * @typedef {Tree & {base: number[], current: number[],
+ * @typedef {Tree & {base: number[], current: number[], notes: string[], base_notes: string[],
  *   diff: {base: Side, current: Side, functions: Change[]}}} Comparison
  */
 

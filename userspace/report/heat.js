@@ -15,6 +15,8 @@ class Heat extends Panel {
     /** @type {number[]} The rows of the spans that count. */
     this.states = [];
     this.cells = new Float64Array(0);
+    /** For each cell, whether it lies in a gap. */
+    this.missing = new Uint8Array(0);
     this.start = this.cell = this.anchor = this.cursor = 0;
     this.listen();
   }
@@ -67,6 +69,9 @@ class Heat extends Panel {
       if (this.states.includes(state))
         spread(this.cells, (from - this.start) / this.cell, (to - this.start) / this.cell, amount);
     });
+    this.missing = new Uint8Array(this.cells.length);
+    const place = (/** @type {number} */ time) => Math.max(0, (time - this.start) / this.cell);
+    for (const gap of this.data.gaps) this.missing.fill(1, Math.ceil(place(gap.since)), Math.floor(place(gap.until)));
     byId("heat-scale").textContent = `${duration(column)} a column, ${duration(this.cell)} a cell`;
   }
 
@@ -89,7 +94,8 @@ class Heat extends Panel {
   /** @param {number} cell */
   describe(cell) {
     const time = clock(this.data.origin, this.timeOf(cell), this.cell);
-    this.say(`${time}: ${duration(this.cells[cell])} in ${duration(this.cell)}`);
+    const unknown = this.missing[cell] && !this.cells[cell];
+    this.say(`${time}: ${unknown ? "no data" : `${duration(this.cells[cell])} in ${duration(this.cell)}`}`);
   }
 
   /** @param {number} anchor @param {number} cursor @param {boolean} done */
@@ -121,12 +127,13 @@ class Heat extends Panel {
     const pen = this.clear(height + HEAT_AXIS);
     const most = this.cells.reduce((a, b) => Math.max(a, b), 1);
     const {range} = this.data;
-    const [empty, width, dark] = [themed("page"), this.columnWidth, isDark()];
+    const [empty, gap, width, dark] = [themed("page"), themed("busy"), this.columnWidth, isDark()];
     this.cells.forEach((value, cell) => {
       if (this.timeOf(cell + 1) <= range.since || this.timeOf(cell) >= range.until) return;
       const heat = value / most;
       const light = dark ? 16 + 48 * heat : 93 - 48 * heat;
-      pen.fillStyle = value ? `hsl(${dark ? 8 + 30 * heat : 42 - 36 * heat} 82% ${light}%)` : empty;
+      const blank = this.missing[cell] ? gap : empty;
+      pen.fillStyle = value ? `hsl(${dark ? 8 + 30 * heat : 42 - 36 * heat} 82% ${light}%)` : blank;
       const column = Math.floor(cell / HEAT_ROWS);
       const x = Math.round(column * width);
       const y = cell % HEAT_ROWS * HEAT_ROW_HEIGHT;

@@ -61,6 +61,7 @@ function showRecording(data) {
     `${dateAndTime(origin, range.since, 3)} to ${dateAndTime(origin, range.until, 3)} (${length}), ` +
     `sampled at ${Math.round(SECOND / data.period)} Hz` : "No data in this range";
   options.onfocus = () => options.select();
+  showNotes(data.notes);
   showWhy(data.why);
   offerKinds(KINDS.map(({name}) => name), data.kind, (kind) => {
     heat.states = KINDS[kind].states;
@@ -99,6 +100,7 @@ function showComparison(data) {
   const about = (side) => `${dateAndTime(0, side.since_ns)}, ${duration(side.until_ns - side.since_ns)}, ` +
     `${side.samples} samples, ${side.rate.toFixed(3)} CPU/s`;
   byId("covered").textContent = `Base: ${about(base)}. Now: ${about(current)}.`;
+  showNotes([...data.base_notes.map((note) => `in the base: ${note}`), ...data.notes]);
   showChanges(functions);
   offerKinds(["Base", "Now"], 1, (side) => {
     const sides = [Float64Array.from(data.base), Float64Array.from(data.current)];

@@ -3,6 +3,12 @@
 const SUMMARY_ROWS = 8;
 const NOISE_ROWS = 3;
 
+/** @param {string[]} notes */
+function showNotes(notes) {
+  for (const note of notes) byId("notes").append(element("li", note));
+  byId("caveats").hidden = !notes.length;
+}
+
 /** @param {Why} why */
 function showWhy(why) {
   /** @type {[string, string, number][]} */
