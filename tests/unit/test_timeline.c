@@ -270,8 +270,7 @@ TEST(a_quota_takes_the_blame_from_whoever_ran_meanwhile)
     run(timeline, 20 * MS, THREAD_IDLE, LEAVE_RUNNABLE);
     run(timeline, 50 * MS, 2, LEAVE_RUNNABLE);
     const __u64 throttled[] = {80 * MS, UINT64_C(20000) << 32 | 100000};
-    timeline_event(timeline, 0, 105 * MS, event_word(EVENT_THROTTLED, 1, THROTTLED_GROUP),
-                   throttled);
+    timeline_event(timeline, 0, 105 * MS, event_word(EVENT_THROTTLED, 1, 0), throttled);
     run(timeline, 105 * MS, 1, LEAVE_RUNNABLE);
     struct account account = finish(timeline, 110 * MS, 1);
     assert_int_equal(account.behind[REC_HOLDER_QUOTA], 80 * MS);
@@ -288,6 +287,21 @@ TEST(a_thread_that_exits_during_a_census_stays_gone)
     struct census_entry running = {.task = {.pid = 1, .tid = 1, .parent_pid = 1}, .on_cpu = true};
     timeline_end_census(timeline, 4 * MS, &running, 1);
     assert_int_equal(finish(timeline, 9 * MS, 1).until_ns, 3 * MS);
+}
+
+TEST(a_thread_that_outlives_its_reported_end_is_found_again)
+{
+    struct timeline *timeline = scene(1, first_is_alone);
+    run(timeline, MS, 1, LEAVE_RUNNABLE);
+    run(timeline, 2 * MS, THREAD_IDLE, LEAVE_DEAD);
+    assert_false(timeline_has_doubts(timeline));
+    run(timeline, 3 * MS, 1, LEAVE_RUNNABLE);
+    assert_true(timeline_has_doubts(timeline));
+    timeline_begin_census(timeline, 4 * MS);
+    struct census_entry running = {.task = {.pid = 1, .tid = 1, .parent_pid = 1}, .on_cpu = true};
+    timeline_end_census(timeline, 4 * MS, &running, 1);
+    assert_false(timeline_has_doubts(timeline));
+    assert_int_equal(finish(timeline, 9 * MS, 1).ns[REC_RUNNING], 6 * MS);
 }
 
 TEST(a_census_describes_a_sleeper_anew)
@@ -329,6 +343,7 @@ int main(void)
         cmocka_unit_test(one_process_in_a_crowd_does_not_pass_for_many),
         cmocka_unit_test(a_quota_takes_the_blame_from_whoever_ran_meanwhile),
         cmocka_unit_test(a_thread_that_exits_during_a_census_stays_gone),
+        cmocka_unit_test(a_thread_that_outlives_its_reported_end_is_found_again),
         cmocka_unit_test(a_census_describes_a_sleeper_anew),
         cmocka_unit_test(more_waits_than_a_bucket_holds_are_all_counted),
         cmocka_unit_test(a_wait_lies_in_its_bucket),

@@ -79,13 +79,11 @@ static void on_waking(struct timeline *timeline, struct thread *thread, int cpu)
         states_set(timeline, thread, REC_WAITING, cpu);
 }
 
-static void on_throttled(struct cpu *cpu, const struct thread *thread, uint32_t whom,
-                         const __u64 *extra)
+static void on_throttled(struct cpu *cpu, const struct thread *thread, const __u64 *extra)
 {
     for (uint32_t i = 0; i < cpu->waiting_count; i++) {
         struct thread *waiter = cpu->waiting[i];
-        if (waiter != thread &&
-            (whom == THROTTLED_ALONE || waiter->info.cpu_group != thread->info.cpu_group))
+        if (waiter->info.cpu_group != thread->info.cpu_group)
             continue;
         waiter->tally->throttled_ns += extra[0];
         waiter->quota_us = (uint32_t)(extra[1] >> 32);
@@ -159,7 +157,7 @@ static void on_thread_event(struct timeline *timeline, uint32_t cpu, struct thre
         states_migrate(timeline, thread, (int)*extra);
         break;
     case EVENT_THROTTLED:
-        on_throttled(&timeline->cpus[cpu], thread, event_detail(word), extra);
+        on_throttled(&timeline->cpus[cpu], thread, extra);
         return;
     default:
         states_retire(timeline, thread);
@@ -179,6 +177,9 @@ void timeline_event(struct timeline *timeline, uint32_t cpu, uint64_t time_ns, u
     move_to(timeline, time_ns);
     struct thread *thread = find(timeline, event_thread(word));
     enum sched_event kind = event_kind(word);
+    /* After an exec from a thread, the old leader's end can pass for that of its successor. */
+    timeline->has_doubts |=
+        kind == EVENT_LEFT || (thread == &timeline->unknown && kind != EVENT_TASK);
     if (kind == EVENT_SWITCH)
         on_switch(timeline, cpu, thread, event_detail(word));
     else if (kind == EVENT_TASK)
@@ -194,6 +195,11 @@ void timeline_event(struct timeline *timeline, uint32_t cpu, uint64_t time_ns, u
 bool timeline_needs_census(const struct timeline *timeline)
 {
     return timeline->blind;
+}
+
+bool timeline_has_doubts(const struct timeline *timeline)
+{
+    return timeline->has_doubts;
 }
 
 static void report_gaps(struct timeline *timeline, bool they_go_on)
@@ -212,7 +218,7 @@ void timeline_begin_census(struct timeline *timeline, uint64_t time_ns)
 {
     move_to(timeline, time_ns);
     report_gaps(timeline, false);
-    timeline->blind = false;
+    timeline->blind = timeline->has_doubts = false;
     timeline->census_start_ns = timeline->now_ns;
     timeline->retired = g_hash_table_new(NULL, NULL);
 }
