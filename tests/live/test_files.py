@@ -16,7 +16,7 @@ from harness import (
     wait_for,
     work,
 )
-from stacks import count
+from stacks import assert_all_kept, count
 
 SHAPES = WORKLOADS / "shapes"
 ENDINGS = [".cpu.folded.gz", ".sched.json.gz", ".rec", ".meta.json"]
@@ -118,8 +118,7 @@ def test_reload_applies_what_it_can_and_names_the_rest(start_profd):
     assert profd.files(".cpu.folded")
 
     usage = work(SHAPES, "spin", 1000)
-    kept = profd.snapshot("--pid", usage.pid).total()
-    assert kept == pytest.approx(usage.cpu_seconds * 149, rel=0.1)
+    assert_all_kept(profd.snapshot("--pid", usage.pid).total(), usage, 149)
 
 
 @pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL], ids=str)

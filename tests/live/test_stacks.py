@@ -191,6 +191,8 @@ def test_frames_agree_with_gdb(profd, spawn, tmp_path, command):
     offline = ["-nx", "-batch", "-iex", "set debuginfod enabled off"]
     printed = run("gdb", *offline, "-p", process.pid, "-x", script).stdout
     theirs = json.loads(re.search("^frames: (.*)", printed, re.MULTILINE)[1])
+    # profd shows the Python functions in place of the loop that interprets them.
+    theirs = [name for name in theirs if name != "_PyEval_EvalFrameDefault"]
 
     assert reaches_entry(stack) and len(ours) == len(theirs), (ours, theirs)
     for our, their in zip(ours, theirs):
