@@ -105,7 +105,7 @@ static bool finish_recording(const struct job *job, GError **error)
     int64_t end_ns = MAX(job->window->end_ns, 0);
     const struct timespec times[] = {{.tv_nsec = UTIME_OMIT},
                                      {end_ns / NS_PER_S, end_ns % NS_PER_S}};
-    if (!recording_seal(job->recording, error))
+    if (!recording_seal_summed(job->recording, error))
         return false;
     futimens(job->fd, times);
     return fsync(job->fd) == 0 ||

@@ -111,7 +111,7 @@ static bool write_window(struct host *host, const char *directory, uint32_t wind
     }
     rec_writer_free(host->writer);
     g_autoptr(recording_t) recording = recording_open(fd, path, NULL);
-    return recording && recording_seal(recording, NULL);
+    return recording && recording_seal_summed(recording, NULL);
 }
 
 int main(int argc, char **argv)

@@ -1,6 +1,6 @@
 """How long one process's stacks take to read from a busy host's history.
 
-Usage: [HOURS=24] history.py [RUNS]. A day of 64 CPUs takes 5 GiB in TMPDIR.
+Usage: [HOURS=24] history.py [RUNS]. A day of 64 CPUs takes 7 GiB in TMPDIR.
 """
 import os
 import subprocess

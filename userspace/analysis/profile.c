@@ -3,8 +3,8 @@
 #include <stdlib.h>
 
 #include "analysis/labels.h"
+#include "base/array.h"
 #include "base/clock.h"
-#include "base/order.h"
 
 struct profile {
     struct profile_shape shape;
@@ -34,7 +34,8 @@ enum {
 struct tally {
     struct profile *profile;
     const struct view *view;
-    GArray *bases; /* 1 + the base, by MARK_SETS * thread + marks */
+    const struct recording *code; /* which defines the stacks */
+    GArray *bases;                /* 1 + the base, by MARK_SETS * thread + marks */
     struct intern *stacks;
     GArray *weights, *nodes; /* by the numbers of stacks */
     enum stack_kind kind;
@@ -270,24 +271,32 @@ static uint32_t append_waker(struct translator *translator, const struct placed_
     return call_tree_child(tree, node, placed->waker_name);
 }
 
-static int compare_placed(const void *left, const void *right)
+/*
+ * Lists the stacks one base after the other, so that they find the nodes of the callers that they
+ * share: each number leads to the next, from 0 and back to it.
+ */
+static uint32_t *link_by_base(const struct intern *stacks)
 {
-    return order_of(*(const uint64_t *)left, *(const uint64_t *)right);
+    uint32_t *next = g_new0(uint32_t, intern_count(stacks) + 1);
+    g_autoptr(intern_t) bases = intern_new(sizeof(uint32_t));
+    g_autoptr(GArray) lasts = array_of_numbers(); /* by the numbers of bases */
+    uint32_t end = 0;
+    for (uint32_t number = 1; number <= intern_count(stacks); number++) {
+        const struct placed_stack *placed = intern_key(stacks, number);
+        uint32_t *last = array_number_at(lasts, intern_add(bases, &placed->base));
+        uint32_t before = *last ?: end;
+        next[number] = next[before];
+        next[before] = *last = number;
+        end = before == end ? number : end;
+    }
+    return next;
 }
 
 static void charge_stacks(const struct tally *tally)
 {
-    /* One base after the other, so that stacks find the nodes of the callers that they share. */
-    uint32_t count = intern_count(tally->stacks);
-    g_autofree uint64_t *order = g_new(uint64_t, count + 1);
-    for (uint32_t number = 1; number <= count; number++) {
-        const struct placed_stack *placed = intern_key(tally->stacks, number);
-        order[number - 1] = (uint64_t)placed->base << 32 | number;
-    }
-    g_array_set_size(tally->nodes, count + 1);
-    qsort(order, count, sizeof(*order), compare_placed);
-
-    const struct recording *recording = tally->view->recording;
+    g_autofree uint32_t *next = link_by_base(tally->stacks);
+    g_array_set_size(tally->nodes, intern_count(tally->stacks) + 1);
+    const struct recording *recording = tally->code;
     struct translator translator = {
         .profile = tally->profile,
         .recording = recording,
@@ -297,8 +306,7 @@ static void charge_stacks(const struct tally *tally)
         .path = g_array_new(false, false, sizeof(uint32_t)),
         .label = g_string_new(NULL),
     };
-    for (uint32_t i = 0; i < count; i++) {
-        uint32_t number = (uint32_t)order[i];
+    for (uint32_t number = next[0]; number; number = next[number]) {
         const struct placed_stack *placed = intern_key(tally->stacks, number);
         uint32_t node = node_of(&translator, placed);
         if (placed->waker_name)
@@ -314,6 +322,40 @@ static void charge_stacks(const struct tally *tally)
     g_string_free(translator.label, true);
 }
 
+static void count_sums(struct tally *tally, const struct rec_summary *summary)
+{
+    array_each (struct rec_sum, sum, summary->sums)
+        if (sum->weight_ns && view_has_thread(tally->view, sum->thread))
+            count_time(tally, &(struct stack_time){.thread = sum->thread,
+                                                   .state = REC_RUNNING,
+                                                   .stack = sum->stack,
+                                                   .truncated = sum->truncated,
+                                                   .ns = sum->weight_ns});
+}
+
+/* From the summary, if there is one, and else from the view's records. */
+static void add(struct tally tally, const struct rec_summary *summary)
+{
+    g_autoptr(GArray) bases = tally.bases = g_array_new(false, true, sizeof(uint32_t));
+    g_autoptr(intern_t) stacks = tally.stacks = intern_new(sizeof(struct placed_stack));
+    g_autoptr(GArray) weights = tally.weights = g_array_new(false, true, sizeof(uint64_t));
+    g_autoptr(GArray) nodes = tally.nodes = g_array_new(false, false, sizeof(uint32_t));
+    tally.code = summary ? summary->code : tally.view->recording;
+    if (summary)
+        count_sums(&tally, summary);
+    else
+        view_visit_stack_times(tally.view, tally.kind, count_time, &tally);
+    charge_stacks(&tally);
+    if (tally.placed)
+        view_visit_stack_times(tally.view, tally.kind, tell_node, &tally);
+}
+
+/* Tasks are named and numbered by the times of their samples, which a summary lacks. */
+bool profile_can_use_summaries(const struct profile *profile)
+{
+    return profile->shape.kind == STACKS_CPU && !profile->tasks;
+}
+
 void profile_add_each(struct profile *profile, const struct view *view, enum stack_kind kind,
                       profile_placed_fn *placed, void *context)
 {
@@ -323,15 +365,13 @@ void profile_add_each(struct profile *profile, const struct view *view, enum sta
     if (profile->tasks)
         task_table_begin(profile->tasks, view);
 
-    g_autoptr(GArray) bases = g_array_new(false, true, sizeof(uint32_t));
-    g_autoptr(intern_t) stacks = intern_new(sizeof(struct placed_stack));
-    g_autoptr(GArray) weights = g_array_new(false, true, sizeof(uint64_t));
-    g_autoptr(GArray) nodes = g_array_new(false, false, sizeof(uint32_t));
-    struct tally tally = {profile, view, bases, stacks, weights, nodes, kind, placed, context};
-    view_visit_stack_times(view, kind, count_time, &tally);
-    charge_stacks(&tally);
-    if (placed)
-        view_visit_stack_times(view, kind, tell_node, &tally);
+    const struct tally tally = {profile, view, .kind = kind, .placed = placed, .context = context};
+    bool summed = kind == STACKS_CPU && !placed && profile_can_use_summaries(profile);
+    g_autoptr(GPtrArray) summaries = summed ? view_summaries(view) : NULL;
+    if (!summaries)
+        add(tally, NULL);
+    for (unsigned i = 0; summaries && i < summaries->len; i++)
+        add(tally, summaries->pdata[i]);
 }
 
 void profile_add_samples(struct profile *profile, const struct view *view)

@@ -34,6 +34,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(profile_t, profile_free)
 
 /* Adds the stacks of the shape's kind. */
 void profile_add_samples(struct profile *profile, const struct view *view);
+/* Whether that reads view_summaries() where it can. */
+bool profile_can_use_summaries(const struct profile *profile);
 
 typedef void profile_placed_fn(void *context, const struct stack_time *time, uint32_t node);
 /* Adds those of any kind, and then tells placed, unless it is NULL, which node each went to. */

@@ -245,22 +245,29 @@ static bool may_select(const struct selector *selector, const struct rec_thread 
            matches_names(selector->selection, thread, cgroup);
 }
 
-bool selector_may_select(const struct selector *selector, struct recording *recording)
-{
-    recording_load(recording, REC_LOAD_THREADS);
-    for (uint32_t number = 1; number <= recording_thread_count(recording); number++) {
-        const struct rec_thread *thread = recording_thread(recording, number);
-        if (may_select(selector, thread, recording_cgroup(recording, thread->cgroup)))
-            return true;
-    }
-    return false;
-}
-
 static bool selects_all(const struct selector *selector)
 {
     const struct selection *selection = selector->selection;
     return !selector_needs_survey(selector) && !selection->comms && !selection->cgroups &&
            !selection->units && !selection->pods;
+}
+
+void selector_load_stacks(const struct selector *selector, struct recording *recording,
+                          bool summaries_will_do)
+{
+    recording_load(recording, REC_LOAD_THREADS);
+    uint32_t count = recording_thread_count(recording);
+    g_autofree bool *likely = g_new0(bool, count + 1);
+    for (uint32_t number = 1; number <= count; number++) {
+        const struct rec_thread *thread = recording_thread(recording, number);
+        likely[number] = may_select(selector, thread, recording_cgroup(recording, thread->cgroup));
+    }
+    if (!memchr(likely, true, count + 1))
+        return;
+    g_autoptr(GPtrArray) summaries =
+        summaries_will_do && !selects_all(selector) ? recording_summaries(recording, likely) : NULL;
+    if (!summaries)
+        recording_load(recording, REC_LOAD_STACKS);
 }
 
 static void follow_children(struct selector *selector, const struct view *view, uint32_t boot)

@@ -37,9 +37,12 @@ bool selector_check(const struct selector *selector, GError **error);
 /* Of struct pin. */
 const GArray *selector_pins(const struct selector *selector);
 
-/* False if it is sure to select none of the recording's threads. For any thread, after the survey.
+/*
+ * Loads the stacks of the threads that it may select: their summaries, if those will do and are
+ * there. For any thread, after the survey.
  */
-bool selector_may_select(const struct selector *selector, struct recording *recording);
+void selector_load_stacks(const struct selector *selector, struct recording *recording,
+                          bool summaries_will_do);
 
 /* Sets view->selected, which is valid until the next call. Views must come oldest first. */
 void selector_narrow(struct selector *selector, struct view *view);

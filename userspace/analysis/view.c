@@ -105,6 +105,18 @@ GArray *view_traced(const struct view *view)
     return tracing.spans;
 }
 
+GPtrArray *view_summaries(const struct view *view)
+{
+    g_autoptr(GPtrArray) summaries =
+        view->selected ? recording_summaries(view->recording, view->selected) : NULL;
+    for (unsigned i = 0; summaries && i < summaries->len; i++) {
+        const struct rec_summary *summary = summaries->pdata[i];
+        if (!view_has_time(view, summary->first_ns) || !view_has_time(view, summary->last_ns))
+            return NULL;
+    }
+    return g_steal_pointer(&summaries);
+}
+
 static uint64_t share_before(uint64_t time_ns, uint64_t start_ns, uint64_t end_ns, uint64_t amount)
 {
     if (time_ns <= start_ns)

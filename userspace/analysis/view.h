@@ -68,6 +68,9 @@ GArray *view_flushes(const struct view *view);
 /* The times of which it has every scheduler event, in order (struct rec_traced). Likewise. */
 GArray *view_traced(const struct view *view);
 
+/* recording_summaries(), if the view has only some threads but the time of all their samples. */
+GPtrArray *view_summaries(const struct view *view);
+
 /* The view's share of an amount spread evenly over a span. Adjacent views' shares add up. */
 uint64_t view_prorate(const struct view *view, uint64_t start_ns, uint64_t end_ns, uint64_t amount);
 

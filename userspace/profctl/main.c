@@ -1,4 +1,5 @@
 #include <locale.h>
+#include <malloc.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -81,9 +82,18 @@ static enum exit_code dispatch(int argc, char **argv)
     return EXIT_USAGE;
 }
 
+/* Each window takes what the last one freed, and fresh pages would cost a fifth of the time. */
+static void keep_freed_memory(void)
+{
+    mallopt(M_MMAP_THRESHOLD, 4 << 20);
+    mallopt(M_TRIM_THRESHOLD, 32 << 20);
+    mallopt(M_TOP_PAD, 4 << 20);
+}
+
 int main(int argc, char **argv)
 {
     elf_reader_serve_if_child(argc, argv);
+    keep_freed_memory();
     setlocale(LC_CTYPE, "C.UTF-8"); /* GLib's help is in UTF-8, like all other output */
     return (int)finish_output(dispatch(argc, argv));
 }

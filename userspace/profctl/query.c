@@ -150,8 +150,8 @@ static bool settle_selection(struct run *run, GError **error)
 static void load_ahead(const void *context, struct recording *recording)
 {
     const struct run *run = context;
-    if (selector_may_select(run->selector, recording) && run->consumer)
-        recording_load(recording, REC_LOAD_SAMPLES);
+    if (run->consumer)
+        selector_load_stacks(run->selector, recording, run->consumer->summed && !run->query->debug);
 }
 
 static void consume(void *context, struct view *view)
@@ -261,7 +261,8 @@ static bool has_no_samples(const void *profile)
 
 bool query_profile(struct query *query, struct profile *profile, GError **error)
 {
-    const struct query_consumer consumer = {add_samples, has_no_samples, .context = profile};
+    const struct query_consumer consumer = {add_samples, has_no_samples, .context = profile,
+                                            .summed = profile_can_use_summaries(profile)};
     return query_views(query, &consumer, error);
 }
 

@@ -45,6 +45,7 @@ struct query_consumer {
     bool scheduling;         /* it is about threads' time more than their samples */
     bool events;             /* it wants the scheduler's too */
     struct caveats *caveats; /* if set, is filled */
+    bool summed;             /* it reads summaries where it can, so these are what to load ahead */
 };
 
 /* Each says on stderr what was covered, and what the user should know about it. */

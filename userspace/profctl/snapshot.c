@@ -145,10 +145,13 @@ static bool write_snapshot(struct snapshot *snapshot, struct query *query, const
     snapshot->export = format->exporter->new (&options, error);
     if (!snapshot->export)
         return false;
+    bool is_list =
+        format->exporter == &folded_exporter || format->exporter == &stacks_json_exporter;
     const struct query_consumer consumer = {
         .add = format->exporter->add,
         .is_empty = format->exporter->is_empty,
         .context = snapshot->export,
+        .summed = is_list && profile_can_use_summaries(snapshot->export),
         .events = format->events,
         .caveats = &caveats,
     };

@@ -28,11 +28,14 @@ enum chunk_type {
     CHUNK_EXTRA_SAMPLES,
     CHUNK_TRACED,
     CHUNK_SCHED_EVENTS, /* not made of records: see event_log.h */
+
+    CHUNK_SUMMARIES = 128, /* plus the group: see summary.h */
 };
 
 enum {
     DEFINITION_KINDS = CHUNK_STACKS - CHUNK_STRINGS + 1,
     EVENT_KINDS = CHUNK_SCHED_EVENTS - CHUNK_SAMPLES,
+    SUMMARY_GROUPS = 61,
     SAMPLE_TRUNCATED = 1, /* in a sample's flags */
     /* In a block's flags. */
     BLOCK_TRUNCATED = 1,

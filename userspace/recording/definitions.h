@@ -1,4 +1,5 @@
-/* A recording's definitions, decoded and checked. */
+/* A recording's definitions, decoded and checked. Strings and locations are many and a report
+ * needs few of them, so each of these is decoded when it is first used. */
 #pragma once
 
 #include "recording/chunk.h"
@@ -11,9 +12,8 @@ struct definitions {
     GArray *tables[DEFINITION_KINDS]; /* by number; entry 0 is all zeros */
     GArray *depths;                   /* of each stack */
     GStringChunk *strings;
-    GPtrArray *frame_blocks;
-    struct source_frame *free_frames; /* the rest of the last block */
-    uint32_t free_frame_count;
+    GPtrArray *memory;   /* payloads and decoded locations */
+    bool met_bad_record; /* among those that were decoded late */
     uint64_t bytes;
 };
 
@@ -22,6 +22,11 @@ void definitions_clear(struct definitions *definitions);
 
 /* Adds a chunk's records up to the first that is bad or over the limit; false if there is one. */
 bool definitions_load(struct definitions *definitions, enum chunk_type type, struct cursor in);
+
+/* A location whose record is bad has no module and no names. */
+struct rec_location *definitions_location(struct definitions *definitions, uint32_t number);
+/* Decodes every location now, and drops those from the first bad one on. */
+void definitions_check_locations(struct definitions *definitions);
 
 static inline bool definitions_are_full(const struct definitions *definitions)
 {

@@ -5,12 +5,13 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/array.h"
 #include "base/error.h"
 #include "recording/events.h"
+#include "recording/summary.h"
 
 enum {
     COUNTERS_MAX = 4096,
-    UNPACKED_BYTES_MAX = 8 << 20,
 };
 
 struct recording {
@@ -21,15 +22,16 @@ struct recording {
     /* For each count in a mark, its counter; HEALTH_COUNTER_COUNT if this release has none. */
     enum health_counter *counters;
     uint32_t counter_count;
-    uint64_t body;     /* the offset of the chunk after the header */
-    struct seal whole; /* the part that is read: up to the last intact mark */
+    uint64_t body;          /* the offset of the chunk after the header */
+    struct seal whole;      /* the part that is read: up to the last intact mark */
+    uint64_t summaries_end; /* they follow the whole part; 0 if there are none to use */
     uint64_t end_ns;
     struct health health;
     GByteArray *buffer;
-    GArray *chunks;      /* those of the whole part, once a visit has listed them */
-    GPtrArray *unpacked; /* the payloads (GBytes) of the first of them, if they are samples */
+    GArray *chunks; /* those of the whole part, once a visit has listed them */
     struct definitions definitions;
-    unsigned loaded; /* kinds of definition */
+    unsigned loaded;                              /* kinds of definition */
+    struct rec_summary summaries[SUMMARY_GROUPS]; /* those that were read */
 };
 
 /* Keeps the first damage, since more of it tends to follow from that. */
@@ -172,8 +174,10 @@ static void follow_seal(struct recording *recording, struct seal seal, uint64_t 
     struct chunk chunk;
     uint64_t limit = MIN(size, seal.length);
     if (chunk_at(recording->fd, seal.last_mark, limit, &chunk) == CHUNK_WHOLE &&
-        chunk.end == seal.length && take_mark(recording, &chunk))
+        take_mark(recording, &chunk)) {
+        recording->summaries_end = size < seal.length ? 0 : seal.length;
         return;
+    }
     note_corrupt(recording, seal.last_mark);
     search_last_mark(recording, limit);
 }
@@ -204,13 +208,23 @@ struct recording *recording_open(int fd, const char *name, GError **error)
     return g_steal_pointer(&recording);
 }
 
+static void clear_summary(struct rec_summary *summary)
+{
+    if (!summary->code)
+        return;
+    definitions_clear(&summary->code->definitions);
+    g_clear_pointer(&summary->code, g_free);
+    g_array_unref(summary->sums);
+}
+
 void recording_free(struct recording *recording)
 {
     if (!recording)
         return;
+    for (unsigned group = 0; group < SUMMARY_GROUPS; group++)
+        clear_summary(&recording->summaries[group]);
     definitions_clear(&recording->definitions);
     g_clear_pointer(&recording->chunks, g_array_unref);
-    g_clear_pointer(&recording->unpacked, g_ptr_array_unref);
     g_byte_array_unref(recording->buffer);
     g_free(recording->counters);
     g_free(recording->cpus);
@@ -219,16 +233,31 @@ void recording_free(struct recording *recording)
     g_free(recording);
 }
 
-bool recording_seal(struct recording *recording, GError **error)
+static bool seal_with(struct recording *recording, const GString *summaries, GError **error)
 {
-    if (!recording->whole.last_mark)
+    struct seal seal = recording->whole;
+    if (!seal.last_mark)
         return fail(error, ENODATA, "cannot finish %s: it has no whole flush", recording->name);
+    recording->summaries_end = 0;
+    if (summaries && write_at(recording->fd, summaries, seal.length))
+        seal.length += summaries->len;
     g_autoptr(GString) preamble = g_string_new(NULL);
-    preamble_append(preamble, recording->whole);
-    if (ftruncate(recording->fd, (off_t)recording->whole.length) < 0 ||
-        !write_at(recording->fd, preamble, 0))
+    preamble_append(preamble, seal);
+    if (ftruncate(recording->fd, (off_t)seal.length) < 0 || !write_at(recording->fd, preamble, 0))
         return fail(error, errno, "cannot finish %s: %s", recording->name, g_strerror(errno));
     return true;
+}
+
+bool recording_seal(struct recording *recording, GError **error)
+{
+    return seal_with(recording, NULL, error);
+}
+
+bool recording_seal_summed(struct recording *recording, GError **error)
+{
+    g_autoptr(GString) summaries = g_string_new(NULL);
+    summaries_append(recording, summaries);
+    return seal_with(recording, summaries, error);
 }
 
 static void list_chunks(struct recording *recording)
@@ -258,30 +287,6 @@ static void load_definitions(struct recording *recording, enum chunk_type type)
     }
 }
 
-static void unpack_samples(struct recording *recording)
-{
-    recording->unpacked = g_ptr_array_new_with_free_func((GDestroyNotify)g_bytes_unref);
-    size_t bytes = 0;
-    for (unsigned i = 0; i < recording->chunks->len && bytes < UNPACKED_BYTES_MAX; i++) {
-        const struct chunk *chunk = &g_array_index(recording->chunks, struct chunk, i);
-        struct cursor in =
-            chunk->type == CHUNK_SAMPLES ? load(recording, chunk) : (struct cursor){.bad = true};
-        g_ptr_array_add(recording->unpacked, in.bad ? NULL : g_bytes_new(in.at, chunk->size));
-        bytes += in.bad ? 0 : chunk->size;
-    }
-}
-
-static struct cursor payload_of(struct recording *recording, unsigned place)
-{
-    const GPtrArray *unpacked = recording->unpacked;
-    size_t size = 0;
-    const uint8_t *bytes = unpacked && place < unpacked->len && unpacked->pdata[place]
-                               ? g_bytes_get_data(unpacked->pdata[place], &size)
-                               : NULL;
-    return bytes ? (struct cursor){bytes, bytes + size, false}
-                 : load(recording, &g_array_index(recording->chunks, struct chunk, place));
-}
-
 void recording_load(struct recording *recording, enum rec_load load)
 {
     static const struct {
@@ -294,10 +299,13 @@ void recording_load(struct recording *recording, enum rec_load load)
     };
     if (!recording->chunks)
         list_chunks(recording);
-    while (recording->loaded < DEFINITION_KINDS && order[recording->loaded].load <= load)
-        load_definitions(recording, order[recording->loaded++].type);
-    if (load == REC_LOAD_SAMPLES && !recording->unpacked)
-        unpack_samples(recording);
+    while (recording->loaded < DEFINITION_KINDS && order[recording->loaded].load <= load) {
+        enum chunk_type type = order[recording->loaded++].type;
+        load_definitions(recording, type);
+        /* Names may have been lost, and what refers to them must go too. */
+        if (type == CHUNK_LOCATIONS && recording->damage)
+            definitions_check_locations(&recording->definitions);
+    }
 }
 
 void recording_visit(struct recording *recording, const struct rec_visitor *visitor, void *context)
@@ -307,10 +315,49 @@ void recording_visit(struct recording *recording, const struct rec_visitor *visi
     for (unsigned i = 0; i < recording->chunks->len; i++) {
         const struct chunk *chunk = &g_array_index(recording->chunks, struct chunk, i);
         if (events_are_wanted(visitor, chunk->type) &&
-            !events_visit(&recording->definitions, chunk->type, payload_of(recording, i), visitor,
+            !events_visit(&recording->definitions, chunk->type, load(recording, chunk), visitor,
                           context))
             note_corrupt(recording, chunk->offset);
     }
+}
+
+static void read_summary(struct recording *recording, const struct chunk *chunk,
+                         struct rec_summary *summary)
+{
+    *summary =
+        (struct rec_summary){.sums = array_of(struct rec_sum), .code = g_new0(struct recording, 1)};
+    definitions_init(&summary->code->definitions);
+    if (summary_decode(load(recording, chunk), recording_thread_count(recording),
+                       &summary->code->definitions, summary))
+        return;
+    note_corrupt(recording, chunk->offset);
+    clear_summary(summary);
+}
+
+GPtrArray *recording_summaries(struct recording *recording, const bool *selected)
+{
+    recording_load(recording, REC_LOAD_THREADS);
+    if (recording->summaries_end <= recording->whole.length)
+        return NULL;
+    bool wanted[SUMMARY_GROUPS] = {0};
+    for (uint32_t number = 1; number <= recording_thread_count(recording); number++)
+        wanted[summary_group(recording_thread(recording, number))] |= selected[number];
+
+    g_autoptr(GPtrArray) summaries = g_ptr_array_new();
+    struct chunk chunk = {0};
+    uint64_t offset = recording->whole.length;
+    for (unsigned group = 0; group < SUMMARY_GROUPS; group++) {
+        struct rec_summary *summary = &recording->summaries[group];
+        while (wanted[group] && !summary->code &&
+               next_chunk(recording, &offset, recording->summaries_end, &chunk))
+            if (chunk.type == CHUNK_SUMMARIES + group)
+                read_summary(recording, &chunk, summary);
+        if (wanted[group] && !summary->code)
+            return NULL;
+        if (wanted[group])
+            g_ptr_array_add(summaries, summary);
+    }
+    return g_steal_pointer(&summaries);
 }
 
 GArray *recording_flushes(struct recording *recording)
@@ -390,7 +437,11 @@ const struct rec_module *recording_module(const struct recording *recording, uin
 
 const struct rec_location *recording_location(const struct recording *recording, uint32_t number)
 {
-    return &g_array_index(table_of(recording, CHUNK_LOCATIONS), struct rec_location, number);
+    struct recording *decoding = (struct recording *)recording;
+    const struct rec_location *location = definitions_location(&decoding->definitions, number);
+    if (recording->definitions.met_bad_record)
+        note_damage(decoding, "%s is corrupt: some of its code has no valid name", recording->name);
+    return location;
 }
 
 const struct rec_stack *recording_stack(const struct recording *recording, uint32_t number)
@@ -401,8 +452,8 @@ const struct rec_stack *recording_stack(const struct recording *recording, uint3
 void recording_rename(struct recording *recording, uint32_t location, uint64_t function_offset,
                       const struct source_frame *frames, uint32_t frame_count)
 {
-    struct rec_location *renamed =
-        &g_array_index(table_of(recording, CHUNK_LOCATIONS), struct rec_location, location);
+    recording->summaries_end = 0; /* they have the old names */
+    struct rec_location *renamed = definitions_location(&recording->definitions, location);
     *renamed = (struct rec_location){renamed->module, renamed->offset, function_offset, frames,
                                      frame_count};
 }

@@ -29,6 +29,8 @@ const char *recording_damage(const struct recording *recording);
  * the last whole mark and notes the length, so that opening is cheap and truncation shows.
  */
 bool recording_seal(struct recording *recording, GError **error);
+/* The same, and adds the summaries where they pay and the disk has room. */
+bool recording_seal_summed(struct recording *recording, GError **error);
 
 /* What a NULL member would get is skipped without being decoded. Records last for the call. */
 struct rec_visitor {
@@ -52,12 +54,33 @@ enum rec_load {
     REC_LOAD_THREADS,
     REC_LOAD_LOCATIONS,
     REC_LOAD_STACKS,
-    REC_LOAD_SAMPLES, /* unpacks them ahead of a visit, up to a limit */
 };
 
 void recording_load(struct recording *recording, enum rec_load load);
 /* Loads the threads, and all definitions if samples or blocks are wanted; then visits the rest. */
 void recording_visit(struct recording *recording, const struct rec_visitor *visitor, void *context);
+
+/* The samples of one thread that have the same functions on their stacks. */
+struct rec_sum {
+    uint32_t thread, stack;
+    bool truncated;
+    uint64_t weight_ns;
+};
+
+/* All the samples of some processes. */
+struct rec_summary {
+    uint64_t first_ns, last_ns; /* no sample lies outside these */
+    GArray *sums;               /* of struct rec_sum */
+    /* Defines only the sums' stacks, and of a location only what label_frame() needs. */
+    struct recording *code;
+};
+
+/*
+ * Summaries that have, among others, all samples of the selected threads; they are far quicker to
+ * read than the samples. NULL if the recording lacks any. The caller frees the array, whose members
+ * last until recording_free().
+ */
+GPtrArray *recording_summaries(struct recording *recording, const bool *selected);
 
 struct rec_flush {
     uint64_t since_ns, until_ns;

@@ -56,6 +56,8 @@ static inline uint64_t within(struct cursor *in, uint64_t value, uint64_t least,
 
 static inline uint64_t get_number(struct cursor *in)
 {
+    if (G_LIKELY(in->at < in->end && *in->at < VARINT_MORE))
+        return *in->at++;
     uint64_t value = 0;
     for (unsigned shift = 0; shift < 64 && in->at < in->end; shift += VARINT_BITS) {
         uint64_t byte = *in->at++;

@@ -432,6 +432,17 @@ static void append_new_definitions(struct rec_writer *writer, GString *out, enum
     }
 }
 
+void rec_writer_put_definitions(struct rec_writer *writer, GString *out)
+{
+    g_autoptr(GString) payload = g_string_new(NULL);
+    for (enum chunk_type type = CHUNK_STRINGS; type <= CHUNK_STACKS; type++) {
+        put_number(g_string_truncate(payload, 0), 1);
+        for (uint32_t number = 1; number <= intern_count(table_of(writer, type)); number++)
+            put_definition(writer, payload, type, number);
+        put_record(out, payload->str, payload->len);
+    }
+}
+
 static void append_events(struct rec_writer *writer, GString *out)
 {
     for (enum chunk_type type = CHUNK_SAMPLES; type < CHUNK_SAMPLES + EVENT_KINDS; type++)

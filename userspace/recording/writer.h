@@ -43,5 +43,8 @@ bool rec_writer_flush(struct rec_writer *writer, uint64_t until_ns, const struct
 /* The recording has nothing from its last mark up to this time. */
 void rec_writer_skip(struct rec_writer *writer, uint64_t until_ns);
 
+/* In place of a flush: appends a record for each kind of definition, with a payload of them all. */
+void rec_writer_put_definitions(struct rec_writer *writer, GString *out);
+
 /* What the writer's tables and buffers take. */
 uint64_t rec_writer_memory_bytes(const struct rec_writer *writer);
