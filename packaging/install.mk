@@ -3,6 +3,7 @@ BINDIR ?= $(PREFIX)/bin
 SBINDIR ?= $(PREFIX)/sbin
 MANDIR ?= $(PREFIX)/share/man
 DOCDIR ?= $(PREFIX)/share/doc/profd
+COMPLETIONDIR ?= $(PREFIX)/share/bash-completion/completions
 UNITDIR ?= $(PREFIX)/lib/systemd/system
 SYSUSERSDIR ?= $(PREFIX)/lib/sysusers.d
 
@@ -24,6 +25,8 @@ install: all
 	install -D -m 644 docs/alerts.yml "$(DESTDIR)$(DOCDIR)/alerts.yml"
 	install -D -m 644 docs/profd.8 "$(DESTDIR)$(MANDIR)/man8/profd.8"
 	install -D -m 644 docs/profctl.1 "$(DESTDIR)$(MANDIR)/man1/profctl.1"
+	install -D -m 644 packaging/completion.bash "$(DESTDIR)$(COMPLETIONDIR)/profctl"
+	ln -sf profctl "$(DESTDIR)$(COMPLETIONDIR)/profd"
 	install -D -m 644 systemd/profd.sysusers "$(DESTDIR)$(SYSUSERSDIR)/profd.conf"
 	set -e; for unit in $(UNITS); do \
 		sed 's|@SBINDIR@|$(SBINDIR)|; s|@BINDIR@|$(BINDIR)|' systemd/$$unit | \
@@ -50,6 +53,7 @@ uninstall:
 	fi
 	rm -f "$(DESTDIR)$(SBINDIR)/profd" "$(DESTDIR)$(BINDIR)/profctl" \
 		"$(DESTDIR)$(MANDIR)/man8/profd.8" "$(DESTDIR)$(MANDIR)/man1/profctl.1" \
+		"$(DESTDIR)$(COMPLETIONDIR)/profctl" "$(DESTDIR)$(COMPLETIONDIR)/profd" \
 		"$(DESTDIR)$(SYSUSERSDIR)/profd.conf" $(UNIT_FILES) \
 		"$(DESTDIR)$(BINDIR)/profctl-push" "$(DESTDIR)$(DOCDIR)/alerts.yml"
 	@for file in $(CONFIGS); do \

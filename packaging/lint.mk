@@ -17,7 +17,7 @@ lint-scripts:
 	$(PYTHON) -m black --quiet --check --diff tests
 	$(PYTHON) -m flake8 --max-line-length=88 --extend-ignore=E203 tests
 	$(PYTHON) -m mypy --strict --cache-dir=$(BUILD)/mypy $(TYPED_PYTHON)
-	shellcheck $(SHELL_SCRIPTS)
+	shellcheck $(SHELL_SCRIPTS) packaging/completion.bash
 	tsc --project userspace/report/jsconfig.json
 	NODE_PATH=/usr/share/nodejs eslint --format unix userspace/report
 

@@ -16,6 +16,8 @@ def test_uninstall_takes_back_what_install_put(tmp_path):
         "usr/bin/profctl-push",
         "usr/lib/systemd/system/profd-push.service",
         "usr/lib/systemd/system/profd-push.timer",
+        "usr/share/bash-completion/completions/profctl",
+        "usr/share/bash-completion/completions/profd",
         "usr/share/doc/profd/alerts.yml",
         "usr/lib/sysusers.d/profd.conf",
         "usr/sbin/profd",
