@@ -37,7 +37,7 @@ def shares(profile: Profile) -> list[str]:
         profile, lambda s: python_frames(s) or "_PyEval_EvalFrameDefault" in s
     )
     named = count(
-        running, lambda s: python_frames(s) and "[jit]" not in python_frames(s)
+        running, lambda s: python_frames(s) and "[interpreted]" not in python_frames(s)
     )
     return [str(running.total()), f"{named / running.total():.2%}"]
 

@@ -65,7 +65,7 @@ for turn in range(1000):
     assert len(made) > 600 and {stack[:-1] for stack in made} == {
         ("<module>", "steady")
     }
-    assert not [stack for stack in stacks if "steady" in stack and "[jit]" in stack]
+    assert not [s for s in stacks if "steady" in s and "[interpreted]" in s]
 
 
 @pytest.mark.parametrize(

@@ -41,6 +41,7 @@ static void frames_are_marked_by_kind(void **state G_GNUC_UNUSED)
     stack = push(&scene, stack, (struct rec_module){.code = REC_JIT}, named);
     stack = push(&scene, stack, (struct rec_module){.code = REC_INTERPRETED}, named);
     stack = push(&scene, stack, (struct rec_module){.code = REC_JIT}, unnamed);
+    stack = push(&scene, stack, (struct rec_module){.code = REC_INTERPRETED}, unnamed);
     stack = push(&scene, stack, (struct rec_module){.code = REC_NATIVE}, unnamed);
     stack = push(&scene, stack, (struct rec_module){.code = REC_KERNEL}, named);
     scene_samples(&scene, 1, thread,
@@ -59,8 +60,8 @@ static void frames_are_marked_by_kind(void **state G_GNUC_UNUSED)
     assert_prints("profctl snapshot --from a.rec",
                   "app;[missed] 2\n"
                   "app;[truncated];[libc.so.6+0x1a0] 3\n"
-                  "app;outer;inner_[i];outer_[j];outer_[j];[jit]_[j];[unknown];outer_[k];"
-                  "[kernel]_[k] 1\n",
+                  "app;outer;inner_[i];outer_[j];outer_[j];[jit]_[j];[interpreted]_[j];[unknown];"
+                  "outer_[k];[kernel]_[k] 1\n",
                   "covered 2027-01-02 03:00:00.000 to 2027-01-02 03:01:00.000 (1 min), sampled at "
                   "49 Hz");
 }

@@ -73,7 +73,7 @@ static void label_unnamed(const struct rec_module *module, uint64_t offset, GStr
     if (module->code == REC_KERNEL) {
         g_string_assign(label, "[kernel]");
     } else if (module->code != REC_NATIVE) {
-        g_string_assign(label, "[jit]");
+        g_string_assign(label, module->code == REC_INTERPRETED ? "[interpreted]" : "[jit]");
     } else if (module->path && *module->path) {
         const char *slash = strrchr(module->path, '/');
         g_string_printf(label, "[%s+0x%" PRIx64 "]", slash ? slash + 1 : module->path, offset);
