@@ -137,6 +137,14 @@ def test_many_large_maps_share_one_amount_of_memory(start_profd, spawn):
         jit.map.unlink()
 
 
+def test_the_first_line_of_a_large_map_names_the_first_sample(profd, jit):
+    others = b"".join(b"%x 10 %200d\n" % (0x10000 + 32 * n, n) for n in range(5000))
+    jit.append(jit.line("oldest") + others * 80)
+    jit.run()
+    assert_mostly(jit.all_stacks(profd), r";oldest_\[j\]$", 1)
+    jit.map.unlink()
+
+
 def test_filesystems_that_never_answer(start_profd, cleanup):
     profd = start_profd("--hz", HZ)
     devices = [open("/dev/fuse", "r+b", 0) for _ in range(2)]

@@ -10,7 +10,8 @@
 
 /*
  * Work is counted in bytes read; a megabyte takes one or two milliseconds. A process starts with
- * enough credit for a very large file, and one that keeps rewriting it then gets a trickle.
+ * enough credit for a very large file, and one that keeps rewriting it then gets a trickle. Only
+ * the head start may be spent at one go, since a sample that is written cannot be named later.
  */
 enum {
     MEGABYTE = 1024 * 1024,
@@ -18,7 +19,8 @@ enum {
     WORK_PER_REFRESH = 64 * MEGABYTE,
     WORK_KEPT_FOR_GROWTH = 8 * MEGABYTE,
     WORK_PER_MS = 16 * 1024,
-    WORK_CREDIT = 1536 * MEGABYTE,
+    WORK_CREDIT = 768 * MEGABYTE,
+    WORK_HEAD_START = 768 * MEGABYTE,
 };
 
 struct jit_names {
@@ -30,7 +32,7 @@ struct jit_names {
     struct jitdump *dump;
     const char *map_refusal, *dump_refusal;
 
-    int64_t credit, credited_ns;
+    int64_t head_start, credit, credited_ns;
     int64_t work_until_refresh;
 
     const char *described;
@@ -42,6 +44,7 @@ struct jit_names *jit_names_new(const struct jit_owner *owner, uint64_t memory_b
     struct jit_names *names = g_new0(struct jit_names, 1);
     names->owner = *owner;
     names->memory_bytes = memory_bytes;
+    names->head_start = WORK_HEAD_START;
     names->credit = WORK_CREDIT;
     names->work_until_refresh = WORK_PER_REFRESH;
     g_snprintf(names->map_path, sizeof names->map_path, "/tmp/perf-%d.map", owner->inner_pid);
@@ -72,7 +75,7 @@ void jit_names_shed(struct jit_names *names)
 
 static int64_t work_allowed(const struct jit_names *names)
 {
-    return MIN(WORK_PER_CALL, MIN(names->credit, names->work_until_refresh));
+    return names->head_start + MIN(WORK_PER_CALL, MIN(names->credit, names->work_until_refresh));
 }
 
 static struct jit_budget open_budget(const struct jit_names *names)
@@ -87,8 +90,10 @@ static struct jit_budget open_budget(const struct jit_names *names)
 static void close_budget(struct jit_names *names, const struct jit_budget *budget)
 {
     int64_t spent = work_allowed(names) - budget->work;
-    names->credit -= spent;
-    names->work_until_refresh -= spent;
+    int64_t unrationed = MIN(spent, names->head_start);
+    names->head_start -= unrationed;
+    names->credit -= spent - unrationed;
+    names->work_until_refresh -= spent - unrationed;
 }
 
 static void describe_problem(struct jit_names *names)
