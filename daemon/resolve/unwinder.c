@@ -4,6 +4,7 @@
 
 #include "base/array.h"
 #include "base/clock.h"
+#include "process/copied_code.h"
 #include "resolve/python_join.h"
 #include "unwind/rule_cache.h"
 #include "unwind_generated.h"
@@ -78,6 +79,14 @@ static bool is_settled(const struct mapping *mapping, uint64_t now_ns)
     return !mapping->replaced_code || now_ns >= mapping->mapped_ns + SETTLING_NS;
 }
 
+static void recognise_copy(struct unwinder *unwinder, const struct process *process,
+                           const struct sample_record *sample, struct mapping *mapping)
+{
+    if (copied_code_is_possible(process, mapping))
+        copied_code_recognise(unwinder->files, process, mapping, sample->task.tid,
+                              roots_find(unwinder->roots, sample));
+}
+
 static const struct mapping *meet(struct unwinder *unwinder, struct process *process,
                                   const struct sample_record *sample, uint64_t pc)
 {
@@ -94,6 +103,7 @@ static const struct mapping *meet(struct unwinder *unwinder, struct process *pro
                         roots_find(unwinder->roots, sample));
     if (!mapping->file)
         processes_study_generated(unwinder->processes, process, sample->task.tid, pc);
+    recognise_copy(unwinder, process, sample, mapping);
     mapping->met = true;
     process->table.incomplete |= !mapping->taught && is_settled(mapping, now_ns);
     return mapping;
@@ -213,6 +223,9 @@ void unwinder_teach(struct unwinder *unwinder, struct process *process,
         .generated_rule = frame_habit_rule(process->jit.habit),
         .python_minor = python_build_minor(process->python),
     };
+    /* The table has all generated code, whether or not a stack has met it. */
+    array_each (struct mapping, mapping, process->mappings)
+        recognise_copy(unwinder, process, sample, mapping);
     fill_ranges(&table, process, sample->header.time_ns);
     taught->incomplete =
         bpf_map_update_elem(unwinder->code_tables_fd, &process->pid, &table, BPF_ANY);

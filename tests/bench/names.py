@@ -17,7 +17,7 @@ from tables import print_table
 MIB = 1 << 20
 CPU_MS = 2000
 JAVA = ["java", "-XX:+PreserveFramePointer", "-cp", ".", "Busy"]
-NODE = ["node", *NODE_FLAGS, "--no-short-builtin-calls", "calling.js"]
+NODE = ["node", *NODE_FLAGS, "calling.js"]
 LLVM = ["opt", "-O2", "-disable-output", "templates.ll"]
 # It uses no library that the distribution strips.
 PYTHON = """

@@ -31,6 +31,18 @@ def test_node_goes_from_its_entry_through_javascript_and_back(profd, tmp_path):
     assert share(profile, is_named) > 0.97
 
 
+def test_node_on_an_overlay_has_its_copied_builtins_named(profd, tmp_path):
+    shutil.copy(INPUTS / "calling.js", tmp_path)
+    (tmp_path / "contained").symlink_to(shutil.which("node"))
+    work(*container(tmp_path), "./contained", *NODE_FLAGS, "calling.js", 800)
+    profile = profd.snapshot("--comm", "contained")
+    chain = (
+        "^_start;.*;JS:.jsOuter [^;]*;Builtins_CEntry.*JsonParse.*;Builtins_JSEntry;"
+    )
+    assert_mostly(uncut(having(profile, "jsLeaf")), chain)
+    assert share(profile, is_named) > 0.97
+
+
 @pytest.mark.parametrize("flag", ["--perf-basic-prof", "--perf-prof"])
 def test_node_that_keeps_compiling_is_named(profd, tmp_path, flag):
     flags = [flag, NODE_FLAGS[1]]

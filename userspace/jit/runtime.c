@@ -21,9 +21,6 @@ static const struct {
             .files = {"node", "nodejs", "node[0-9][0-9]", "node-[0-9][0-9]", "libnode.so*"},
             .map_advice = "JavaScript has no names: run node with --perf-basic-prof "
                           "--interpreted-frames-native-stack",
-            /* On an overlay, V8 copies its builtins and tells the map nothing of the copy. */
-            .gap_advice = "some generated code has no name: in a container, also run node with "
-                          "--no-short-builtin-calls",
         },
     [RUNTIME_CHROMIUM] =
         {

@@ -61,6 +61,11 @@ void code_files_free(struct code_files *files)
     g_free(files);
 }
 
+struct errands *code_files_errands(const struct code_files *files)
+{
+    return files->errands;
+}
+
 struct code_file *code_files_find(const struct code_files *files, uint32_t number)
 {
     return g_hash_table_lookup(files->by_number, GUINT_TO_POINTER(number));

@@ -25,6 +25,7 @@ struct code_files;
 
 struct code_files *code_files_new(struct elf_reader *reader, struct errands *errands);
 void code_files_free(struct code_files *files);
+struct errands *code_files_errands(const struct code_files *files);
 
 /* Gives a mapping of a file its file; or makes it generated code, if that is what the file holds.
  */

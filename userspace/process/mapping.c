@@ -41,6 +41,18 @@ static void release(void *element)
         code_file_unref(mapping->file);
 }
 
+void mapping_show_file(struct mapping *mapping, const struct mapping *source, uint64_t offset)
+{
+    release(mapping);
+    mapping->kind = source->kind;
+    mapping->path = source->path;
+    mapping->file = source->file;
+    mapping->device = source->device;
+    mapping->inode = source->inode;
+    mapping->offset = offset;
+    acquire(mapping);
+}
+
 GArray *mappings_new(void)
 {
     GArray *mappings = array_of(struct mapping);

@@ -25,10 +25,13 @@ struct mapping {
     bool met;               /* by a stack, or it may be: it is in the kernel's code table */
     bool taught;            /* to the kernel, if there was room */
     bool replaced_code;     /* it took the place of other code that stacks had met */
+    bool compared;          /* with the file that it might be a copy of */
 };
 
 /* Sets path and kind from the name that the kernel gives a mapping. */
 void mapping_set_path(struct mapping *mapping, const char *name);
+/* Makes it show source's file from offset on. */
+void mapping_show_file(struct mapping *mapping, const struct mapping *source, uint64_t offset);
 
 /* Of struct mapping, in order of address. It releases each one's path and file. */
 GArray *mappings_new(void);
