@@ -78,6 +78,11 @@ def having(profile: Profile, text: str) -> Profile:
     return found
 
 
+def in_generated_code(profile: Profile) -> Profile:
+    """Until it execs, a process is a copy of the test and has its Python frames."""
+    return having(only(profile, lambda stack: "python" not in stack[0]), "_[j]")
+
+
 def assert_mostly(profile: Profile, pattern: str, least: float = 0.99) -> None:
     """That share of the samples has the pattern in its user frames, joined by ;."""
     others = only(profile, lambda s: not re.search(pattern, ";".join(user_frames(s))))

@@ -2,15 +2,18 @@
 import ctypes
 import os
 import signal
+import time
 from pathlib import Path
 
 import pytest
 from containers import NOBODY, child_of, container
 from harness import HZ, WORKLOADS, Process, wait_for, work
-from stacks import assert_mostly, having, only, uncut
+from stacks import assert_mostly, having, in_generated_code, uncut
 
 DRIVEN = WORKLOADS / "driven"
 MIB = 1 << 20
+# A file time cannot show that a large map was whole at a sample that comes sooner.
+TIMESTAMP_TICK_S = 0.05
 
 
 class Jit:
@@ -32,9 +35,7 @@ class Jit:
         assert self.process.read_line() == "done"
 
     def all_stacks(self, profd):
-        """Before its exec, the process was a copy of this one."""
-        profile = profd.snapshot("--pid", self.pid)
-        return having(only(profile, lambda stack: "python" not in stack[0]), "_[j]")
+        return in_generated_code(profd.snapshot("--pid", self.pid))
 
     def stacks(self, profd):
         return uncut(self.all_stacks(profd))
@@ -128,18 +129,21 @@ def test_many_large_maps_share_one_amount_of_memory(start_profd, spawn):
     jits = [Jit(spawn(DRIVEN)) for _ in range(12)]
     for number, jit in enumerate(jits):
         jit.append(jit.line(f"hot{number}") + others)
+    time.sleep(TIMESTAMP_TICK_S)
+    for number, jit in enumerate(jits):
         jit.run(cpu_ms=30)
         if not number:
             before = profd.status()["memory_bytes"]
     assert profd.status()["memory_bytes"] - before < 12 * MIB
     for number, jit in enumerate(jits):
-        assert_mostly(jit.all_stacks(profd), rf";hot{number}_\[j\]$", 0.8)
+        assert_mostly(jit.all_stacks(profd), rf";hot{number}_\[j\]$", 1)
         jit.map.unlink()
 
 
 def test_the_first_line_of_a_large_map_names_the_first_sample(profd, jit):
     others = b"".join(b"%x 10 %200d\n" % (0x10000 + 32 * n, n) for n in range(5000))
     jit.append(jit.line("oldest") + others * 80)
+    time.sleep(TIMESTAMP_TICK_S)
     jit.run()
     assert_mostly(jit.all_stacks(profd), r";oldest_\[j\]$", 1)
     jit.map.unlink()

@@ -8,7 +8,15 @@ import pytest
 from containers import AS_NOBODY, child_of, container
 from harness import FIXTURES, HZ, PROFCTL, Process, parse_folded, run, wait_for, work
 from programs import INPUTS, NODE_FLAGS
-from stacks import assert_mostly, having, is_named, share, uncut, user_frames
+from stacks import (
+    assert_mostly,
+    having,
+    in_generated_code,
+    is_named,
+    share,
+    uncut,
+    user_frames,
+)
 
 CLASSES = FIXTURES / "runtimes"
 JAVA = ["java", "-XX:CompileCommand=quiet", "-XX:CompileCommand=dontinline,Busy::*"]
@@ -56,7 +64,7 @@ def test_node_without_a_map_is_whole_and_told_its_flags(profd):
     pid = work("node", INPUTS / "calling.js", 300).pid
     result = profd.ctl("snapshot", "--pid", pid)
     assert " ".join(NODE_FLAGS) in result.stderr
-    assert_mostly(uncut(having(parse_folded(result.stdout), "_[j]")), "^_start;")
+    assert_mostly(uncut(in_generated_code(parse_folded(result.stdout))), "^_start;")
 
 
 def was_attached(pid, inner_pid=None):
@@ -107,6 +115,6 @@ def test_a_jvm_without_frame_pointers_is_marked(profd, spawn):
     jvm = spawn(*JAVA, *flags, "Busy", 300, env=environment)
     assert (jvm.read_line(), jvm.read_line()) == ("ready", "done")
     result = profd.ctl("snapshot", "--pid", jvm.pid)
-    in_java = having(parse_folded(result.stdout), "_[j]")
+    in_java = in_generated_code(parse_folded(result.stdout))
     assert_mostly(in_java, r"^\[truncated\];[^;]*_\[j\](?!.*_\[j\])", 1)
     assert FRAME_POINTERS in result.stderr
