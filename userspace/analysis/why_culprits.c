@@ -346,15 +346,17 @@ static void heat_functions(struct why_pass *pass)
     struct why_hot_function sum = {0};
     for (unsigned i = 0; i < stacks->len; i++) {
         struct weighed *stack = &g_array_index(stacks, struct weighed, i);
-        struct weighed *next = i + 1 < stacks->len ? stack + 1 : NULL;
-        if (next && compare_weighed(stack, next) == 0) {
+        struct weighed *next = stack + 1;
+        bool is_last = i + 1 == stacks->len;
+        if (!is_last && compare_weighed(stack, next) == 0) {
             next->weight += stack->weight;
             continue;
         }
         sum.weight += stack->weight;
         if (!sum.note || stack->weight > sum.note_weight)
             sum = (struct why_hot_function){stack->note, sum.weight, stack->weight};
-        if (!next || next->hot != stack->hot || strcmp(next->note->leaf, stack->note->leaf) != 0) {
+        if (is_last || next->hot != stack->hot ||
+            strcmp(next->note->leaf, stack->note->leaf) != 0) {
             heat(stack->hot, sum);
             sum = (struct why_hot_function){0};
         }

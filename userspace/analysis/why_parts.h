@@ -58,7 +58,7 @@ void why_charge(struct why_pass *pass, const struct rec_activity *activity);
 /* Finds what the culprits and the selected threads were running, and frees the charges. */
 void why_charges_close(struct why_pass *pass);
 void why_rank_culprits(struct why *why);
-void why_culprit_free(void *culprit);
+void why_culprit_free(void *data);
 void why_hot_clear(struct why_hot *hot);
 
 /* why_wakers.c */
@@ -72,8 +72,8 @@ void why_wakers_clear(struct why_waker *wakers);
 /* why_places.c */
 void why_add_blocked(struct why_pass *pass);
 void why_forget_small_places(struct why *why);
-void why_stay_free(void *stay);
-void why_place_free(void *place);
+void why_stay_free(void *data);
+void why_place_free(void *data);
 
 /* why_ranking.c */
 /* Adds what a thread did to the places where it waited. past may be NULL. */

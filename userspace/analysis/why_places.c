@@ -113,7 +113,7 @@ static void add_time(void *context, const struct stack_time *time)
     stay->ns += time->ns;
     stay->place->ns += time->ns;
     stay->ended_waits += time->block && !time->block->ongoing;
-    if (time->exact)
+    if (time->block && time->exact)
         add_exact(blocked->pass, stay, time);
 }
 
