@@ -21,10 +21,12 @@ static const struct tier {
     {REC_HOLDER_CGROUP, HOLDER_THREADS + 2 * HOLDER_GROUPS, HOLDER_GROUPS + 1},
 };
 
+// NOLINTBEGIN(bugprone-macro-parentheses): tier and slot are declared here
 #define each_slot(tier, slot, holders)                                                          \
     for (int tier = 0; (tier) < HOLDER_TIERS; (tier)++)                                         \
         for (int slot = tiers[tier].first; (slot) < tiers[tier].first + (holders)->count[tier]; \
              (slot)++)
+// NOLINTEND(bugprone-macro-parentheses)
 
 static inline bool are_alike(int tier, const struct thread *a, const struct thread *b)
 {
