@@ -250,9 +250,10 @@ def test_every_stall_of_a_fast_switcher_is_caught(profd, spawn):
     for _ in range(8):
         since, until = switcher.read_line().split()
         span = "--since", f"@{since}", "--until", f"@{until}"
-        result = profd.ctl("snapshot", "--tid", switcher.pid, "--kind", "offcpu", *span)
-        [(stack, us)] = parse_folded(result.stdout).most_common(1)
-        assert "rare_stall" in stack and us > 49e3
+        places = profd.report("why", "--tid", switcher.pid, *span)["blocked"]
+        stalls = [place["longest"] for place in places if place["longest"]]
+        stall = max(stalls, key=lambda each: each["ns"])
+        assert "rare_stall" in stall["stack"] and stall["ns"] > 49e6
 
 
 def test_redis_beside_a_hog(start_profd, tmp_path):
