@@ -11,7 +11,7 @@ from typing import Any
 from containers import container
 from harness import FIXTURES, WORKLOADS, Process, Profd, work
 from programs import INPUTS, NODE_FLAGS
-from stacks import is_named, only, share, uncut, user_frames
+from stacks import in_generated_code, is_named, only, share, uncut, user_frames
 from tables import print_table
 
 MIB = 1 << 20
@@ -124,11 +124,12 @@ def report_memory(app: Path) -> None:
                 while opt.poll() is None:
                     statuses.append(profd.status())
                     work("sleep", 0.3)
-        oldest = share(profd.snapshot("--pid", jit.pid), lambda s: "oldest_[j]" in s)
+        generated = in_generated_code(profd.snapshot("--pid", jit.pid))
+        oldest = share(generated, lambda s: "oldest_[j]" in s)
     most = max(status["memory_bytes"] for status in statuses) / MIB
     print(
         f"\nnode, libLLVM, a JVM and a 300 MB map together: at most {most:.1f} MiB,"
-        f" with {oldest:.1%} of the map's process named."
+        f" with {oldest:.1%} of the map's code named."
     )
     print("Target: within `memory`, which is 64 MiB by default.")
 
