@@ -46,6 +46,11 @@ def test_a_library_is_found_in_the_process(subject):
     assert blocks[0][0] == "getppid+0x0" and blocks[0][1].startswith("probed_work+0x")
 
 
+def test_a_library_that_lacks_the_function_is_named(subject):
+    result = run(PROFCTL, "count", "-p", subject.pid, "c:no_such", check=False)
+    assert result.stderr.endswith("/libc.so.6 matches\n")
+
+
 def test_a_usdt_probe_has_its_semaphore_set(subject):
     probe = f"u:{subject.args[0]}:shop:^ord"
     stacks = json.loads(counted(subject, "--json", "-r", probe))["stacks"]

@@ -119,9 +119,13 @@ bool probe_find_sites(struct probe *probe, uint32_t pid, GError **error)
           : probe->kind == PROBE_KERNEL ? find_kernel_sites(probe, error)
                                         : find_tracepoint_sites(probe, error)))
         return false;
+    /* A process's library is opened by a link in /proc, whose name says nothing. */
+    g_autofree char *mapped = probe->file && g_str_has_prefix(probe->file, "/proc/")
+                                  ? g_file_read_link(probe->file, NULL)
+                                  : NULL;
     if (!probe->matches)
         return fail(error, ENOENT, "no %s%s%s matches", what[probe->kind],
-                    *probe->scope ? " in " : "", probe->file ? probe->file : probe->scope);
+                    *probe->scope ? " in " : "", mapped ?: probe->file ?: probe->scope);
     return probe->matches <= PROBE_SITES_MAX ||
            fail(error, E2BIG,
                 "%zu places match, such as %s, and the limit is %d; narrow the pattern",
