@@ -129,7 +129,7 @@ def test_names_stay_text_and_nothing_is_fetched(show, scenes):
 def test_gaps_and_losses_are_shown(show):
     both = ["--from", "untraced.rec", "--from", "lossy.rec"]
     page = show("snapshot", *both)
-    gap, loss = page.find("#notes").text.splitlines()
+    loss, gap = page.find("#notes").text.splitlines()
     assert gap.startswith("there is no data for 1 s in between")
     assert loss.startswith("profd lost 7 of its samples")
     for across, reading in (0.62, "no data"), (0.95, "0 in 10 ms"):

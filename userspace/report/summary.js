@@ -3,9 +3,10 @@
 const SUMMARY_ROWS = 8;
 const NOISE_ROWS = 3;
 
-/** @param {string[]} notes */
+/** The last are of the whole range, and matter most.
+ * @param {string[]} notes */
 function showNotes(notes) {
-  for (const note of notes) byId("notes").append(element("li", note));
+  for (const note of notes) byId("notes").prepend(element("li", note));
   byId("caveats").hidden = !notes.length;
 }
 
