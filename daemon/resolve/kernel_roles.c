@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "symbols/interrupts.h"
+
 enum {
     MOST_TRACING_FRAMES = 6
 };
@@ -9,16 +11,6 @@ enum {
 static const char *const tracing[] = {"bpf_trace_run", "__bpf_trace_", "__traceiter_", NULL};
 static const char *const timers[] = {"hrtimer_wakeup",  "__hrtimer_run_queues", "hrtimer_interrupt",
                                      "process_timeout", "call_timer_fn",        NULL};
-/* A softirq that a task runs itself, as in sending on loopback, has none of these: that is the
- * task. */
-static const char *const interrupts[] = {"sysvec_",
-                                         "common_interrupt",
-                                         "fred_sysvec_",
-                                         "asm_sysvec_",
-                                         "asm_common_interrupt",
-                                         "el1_interrupt",
-                                         "el0_interrupt",
-                                         NULL};
 
 static const char *function_at(struct kernel_symbols *kernel, const struct walked_stack *stack,
                                uint32_t index)
@@ -69,7 +61,7 @@ enum rec_waker kernel_stack_find_waker(struct kernel_symbols *kernel, struct wal
     uint32_t own = stack->count;
     const char *function;
     for (uint32_t i = 0; (function = function_at(kernel, stack, i)); i++) {
-        bool is_entry = is_one_of(function, interrupts);
+        bool is_entry = is_interrupt_entry(function);
         if (is_entry || is_one_of(function, timers)) {
             own = i + 1;
             waker = is_entry && waker != REC_WAKER_TIMER ? REC_WAKER_INTERRUPT : REC_WAKER_TIMER;

@@ -103,6 +103,38 @@ static void steady(struct scene *scene, double start_s, uint32_t thread, unsigne
     }
 }
 
+static void assert_verdict(const char *frames, unsigned base, unsigned now, const char *verdict)
+{
+    for (int side = 0; side < 2; side++) {
+        struct scene scene = scene_begin(side ? "now.rec" : "base.rec", 0, 1000);
+        uint32_t thread = scene_process(&scene, 10, "app", NULL);
+        unsigned part = side ? now : base;
+        for (int i = 0; i < SAMPLES / 400; i++) {
+            scene_samples(&scene, i, thread, scene_stack(&scene, frames), part);
+            scene_samples(&scene, i, thread, scene_stack(&scene, "main;rest"), 400 - part);
+        }
+        scene_end(&scene, SAMPLES / 400.0);
+    }
+    g_autoptr(json_object) diff = compare();
+    assert_string_equal(first(diff, "verdict"), verdict);
+}
+
+/* Counts are of 400. The changes that are noise were seen between real runs of one program. */
+static void test_what_the_host_decides_is_noise(G_GNUC_UNUSED void **state)
+{
+    assert_verdict("main;allocate", 18, 21, "noise");
+    assert_verdict("main;k:asm_common_interrupt;k:net_rx_action", 1, 9, "noise");
+    assert_verdict("main;k:asm_common_interrupt;k:net_rx_action", 1, 40, "costlier");
+    assert_verdict("main;k:do_syscall_64;k:net_rx_action", 1, 9, "costlier");
+    assert_verdict("main;new_function", 0, 3, "costlier");
+
+    assert_verdict("main;k:asm_sysvec_reschedule_ipi;k:irqentry_exit", 0, 40, "costlier");
+    g_autoptr(json_object) diff =
+        scene_run_json("profctl diff --base-from base.rec --from now.rec --pid 10 --json");
+    assert_string_equal(first(diff, "verdict"), "noise");
+    assert_json_text(diff, "/functions/1/name", "irqentry_exit_[k]");
+}
+
 #define FIRST_HALF "--base-since '2027-01-02 03:00' "
 #define SECOND_HALF "--from 1.rec --since '2027-01-02 03:00:10' "
 
@@ -241,6 +273,7 @@ int main(void)
         SCENE_TEST(test_a_slower_function_comes_first),
         SCENE_TEST(test_identical_runs_flag_nothing),
         SCENE_TEST(test_one_change_explains_the_other_shares),
+        SCENE_TEST(test_what_the_host_decides_is_noise),
         SCENE_TEST(test_more_traffic_is_no_regression),
         SCENE_TEST(test_generated_names_compare),
         SCENE_TEST(test_offsets_compare_only_within_a_build),

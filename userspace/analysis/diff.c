@@ -93,6 +93,7 @@ void diff_add(struct diff *diff, enum side which, const struct view *view)
     struct intake intake = {diff, which, view->recording, NULL, samples};
     profile_add_each(diff->recorded, view, STACKS_CPU, take_sample, &intake);
     g_free(intake.seen);
+    diff->of_some_threads |= view->selected || recording_header(view->recording)->partial;
     g_array_sort(samples, compare_times);
 
     struct diff_side *side = &diff->sides[which];

@@ -28,6 +28,7 @@ typedef struct diff {
     struct diff_side sides[SIDES];
     struct stable_names *names;
     struct profile *recorded;
+    bool of_some_threads; /* and not of whole hosts */
 } diff_t;
 
 /* Takes the profile, which is empty, ungrouped and of the CPU. Its spelling is kept. */

@@ -4,13 +4,21 @@
 #include <string.h>
 
 #include "base/array.h"
+#include "symbols/interrupts.h"
 
 /* The chance of flagging anything at all when nothing changed. */
 #define FALSE_ALARM 0.01
 /* Runs of one program differ at least so much in a function's odds, however long they are. */
 #define LEAST_DRIFT 0.02
-/* And so much in its share, since interrupts and scheduling come and go with the host's load. */
+/*
+ * And in its share, by this part of it, within these bounds. Code that waits for memory runs at a
+ * speed that its process's layout and the neighbours decide, which nothing within one run shows.
+ */
+#define JITTER 0.1
 #define LEAST_JITTER 0.001
+#define MOST_JITTER 0.0025
+/* Of the share of interrupts, which others cause, and which they take from every function. */
+#define INTERRUPT_JITTER 0.01
 /* Tests that come this close to the best explain the data equally well. */
 #define NEAR_TIE 0.85
 /* What nearly everything runs under changes its share only by changing its name. */
@@ -36,6 +44,7 @@ struct test {
     double ns[SIDES];
     double left_ns[SIDES];    /* in the stacks that no flagged function accounts for */
     double dispersion[SIDES]; /* its variance between batches, over that of independent samples */
+    double in_interrupts;     /* the part of its time */
     double z;
     double alpha; /* its part of FALSE_ALARM */
     uint32_t depth;
@@ -48,7 +57,7 @@ struct study {
     struct node {
         uint32_t parent, name;
         bool function, outermost; /* of the frames of its name on the stack */
-        bool explained;
+        bool in_interrupt, explained;
     } * nodes;
     struct test *tests;
     double *own_ns, *sums; /* scratch, by node and by test */
@@ -71,6 +80,8 @@ static void describe_nodes(struct study *study)
         const char *text = call_tree_text(tree, node->name);
         node->function =
             node->parent && !g_str_equal(text, "[truncated]") && !g_str_equal(text, "[missed]");
+        node->in_interrupt = study->nodes[node->parent].in_interrupt ||
+                             (is_interrupt_entry(text) && g_str_has_suffix(text, "_[k]"));
         uint32_t depth = 0;
         for (const struct node *up = &study->nodes[node->parent]; node->outermost && up->parent;
              up = &study->nodes[up->parent], depth++)
@@ -111,6 +122,26 @@ static void sum_what_is_left(struct study *study)
     }
 }
 
+/* Interrupts hit whoever has the CPU, so they say nothing about some of a host's threads. */
+static void measure_times(struct study *study)
+{
+    struct test *end = study->tests + study->test_count;
+    sum_what_is_left(study);
+    for (struct test *test = study->tests; test < end; test++)
+        memcpy(test->ns, test->left_ns, sizeof(test->ns));
+    for (uint32_t number = 1; number <= study->node_count; number++)
+        study->nodes[number].explained = study->nodes[number].in_interrupt;
+    sum_what_is_left(study);
+    for (struct test *test = study->tests; test < end; test++)
+        test->in_interrupts =
+            1 - (test->left_ns[0] + test->left_ns[1]) / MAX(test->ns[0] + test->ns[1], 1);
+    if (study->diff->of_some_threads)
+        return;
+    for (uint32_t number = 1; number <= study->node_count; number++)
+        study->nodes[number].explained = false;
+    sum_what_is_left(study);
+}
+
 static double samples_in(const struct study *study, enum side side, double ns)
 {
     return ns * (double)study->diff->sides[side].samples /
@@ -126,9 +157,11 @@ static void measure_dispersion(struct study *study, enum side side)
         while (end < all->len && weights[end].batch == weights[first].batch)
             end++;
         double batch_ns = sum_up(study, weights + first, end - first);
+        if (batch_ns == 0)
+            continue;
         study->batches[side]++;
         for (uint32_t i = 0; i < study->test_count; i++) {
-            double share = study->tests[i].ns[side] / study->left_ns[side];
+            double share = study->tests[i].left_ns[side] / study->left_ns[side];
             double off = study->sums[i] / batch_ns - share;
             if (share > 0 && share < 1)
                 study->tests[i].dispersion[side] +=
@@ -158,8 +191,8 @@ static void measure_drift(struct study *study)
     g_autoptr(GArray) ratios = array_of(double);
     g_autoptr(GArray) variances = array_of(double);
     for (uint32_t i = 0; i < study->test_count; i += 2) {
-        double base = samples_in(study, SIDE_BASE, study->tests[i].ns[SIDE_BASE]);
-        double current = samples_in(study, SIDE_CURRENT, study->tests[i].ns[SIDE_CURRENT]);
+        double base = samples_in(study, SIDE_BASE, study->tests[i].left_ns[SIDE_BASE]);
+        double current = samples_in(study, SIDE_CURRENT, study->tests[i].left_ns[SIDE_CURRENT]);
         if (MIN(base, current) >= DRIFT_SAMPLES) {
             g_array_append_vals(ratios, &(double){log(current / base)}, 1);
             g_array_append_vals(variances, &(double){1 / base + 1 / current}, 1);
@@ -207,8 +240,10 @@ static double z_of(const struct study *study, const struct test *test)
     double binomial = MAX(pooled * (1 - pooled), 1e-12);
     double drift = study->drift * binomial;
     uncertainty += drift * drift / DRIFT_FREEDOM;
-    double least =
-        MAX(LEAST_DRIFT * LEAST_DRIFT * binomial, LEAST_JITTER * LEAST_JITTER / binomial);
+    double jitter = CLAMP(JITTER * pooled, LEAST_JITTER, MOST_JITTER);
+    if (!study->diff->of_some_threads)
+        jitter = MAX(jitter, INTERRUPT_JITTER * fabs(test->in_interrupts - pooled));
+    double least = MAX(LEAST_DRIFT * LEAST_DRIFT * binomial, jitter * jitter / binomial);
     double variance = MAX(scatter, sampling) + MAX(drift, least);
     double t_squared = MAX(deviance, 0) * sampling / variance;
     /* The scatter is itself an estimate: Welch's degrees of freedom, and from t to normal. */
@@ -225,12 +260,12 @@ static void choose_tests(struct study *study)
         struct test *test = &study->tests[i];
         double samples = 0, share = 0;
         for (enum side side = 0; side < SIDES; side++) {
-            samples += samples_in(study, side, test->ns[side]);
-            share = MAX(share, test->ns[side] / study->left_ns[side]);
+            samples += samples_in(study, side, test->left_ns[side]);
+            share = MAX(share, test->left_ns[side] / MAX(study->left_ns[side], 1));
         }
         bool adds_something =
-            i % 2 == 0 || (share < MOST_WITH_CALLEES &&
-                           (test->ns[0] > test[-1].ns[0] || test->ns[1] > test[-1].ns[1]));
+            i % 2 == 0 || (share < MOST_WITH_CALLEES && (test->left_ns[0] > test[-1].left_ns[0] ||
+                                                         test->left_ns[1] > test[-1].left_ns[1]));
         test->eligible = samples >= LEAST_SAMPLES && adds_something;
         test->z = z_of(study, test);
         test->alpha = test->eligible ? samples : 0;
@@ -294,6 +329,8 @@ static int compare_changes(const void *left, const void *right)
     const struct change *a = left, *b = right;
     if (a->verdict != b->verdict)
         return (int)a->verdict - (int)b->verdict;
+    if (a->untested != b->untested)
+        return a->untested - b->untested;
     double rises[] = {a->share[SIDE_CURRENT] - a->share[SIDE_BASE],
                       b->share[SIDE_CURRENT] - b->share[SIDE_BASE]};
     int order = compare_doubles(&rises[1], &rises[0]);
@@ -308,6 +345,7 @@ static GArray *list_changes(const struct study *study)
         const struct test *test = own[1].flagged ? &own[1] : own;
         struct change change = {call_tree_text(study->diff->tree, name), VERDICT_NOISE, test != own,
                                 .z = test->z};
+        change.untested = study->diff->of_some_threads && test->in_interrupts > 0.5;
         if (test->flagged)
             change.verdict = test->z > 0 ? VERDICT_COSTLIER : VERDICT_CHEAPER;
         for (enum side side = 0; side < SIDES; side++) {
@@ -331,9 +369,7 @@ GArray *diff_changes(const struct diff *diff)
     g_autofree double *own_ns = study.own_ns = g_new(double, study.node_count + 1);
     g_autofree double *sums = study.sums = g_new(double, study.test_count);
     describe_nodes(&study);
-    sum_what_is_left(&study);
-    for (uint32_t i = 0; i < study.test_count; i++)
-        memcpy(tests[i].ns, tests[i].left_ns, sizeof(tests[i].ns));
+    measure_times(&study);
     for (enum side side = 0; side < SIDES; side++)
         measure_dispersion(&study, side);
     measure_drift(&study);

@@ -13,6 +13,7 @@ struct change {
     const char *name; /* valid as long as the diff */
     enum verdict verdict;
     bool with_callees; /* ns is its total, and not its own time */
+    bool untested;     /* it is the host's doing, in a diff of some threads */
     uint64_t ns[SIDES];
     double share[SIDES];
     double rate[SIDES]; /* CPU-seconds per second */
