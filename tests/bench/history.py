@@ -15,7 +15,14 @@ from tables import print_table
 
 HOURS = int(os.environ.get("HOURS", 1))
 TARGET_SECONDS = 1 if HOURS == 1 else 10 * HOURS / 24
-PROCESSES = {"always running": "100", "ran for a minute": "4000"}
+END = 60 + 3600 * HOURS
+# The last minute is halves of two windows, which the summaries cannot serve.
+LAST_MINUTE = ["--since", f"@{END - 90}", "--until", f"@{END - 30}"]
+CASES = [
+    ("always running", ["--pid", "100"], TARGET_SECONDS),
+    ("ran for a minute", ["--pid", "4000"], TARGET_SECONDS),
+    ("a minute of it", ["--pid", "100", *LAST_MINUTE], 0.05),
+]
 
 
 def main(runs: int) -> None:
@@ -24,13 +31,14 @@ def main(runs: int) -> None:
         with tempfile.TemporaryDirectory() as name:
             generate = [str(BUILD / "tests/bench/busy_host"), name, cpus]
             subprocess.run([*generate, str(60 * HOURS)], check=True)
-            for what, pid in PROCESSES.items():
-                case = Path(name), "folded", "--pid", pid
+            for what, selection, target in CASES:
+                case = Path(name), "folded", *selection
                 results = [measure(*case)[:3] for _ in range(runs)]
                 medians = [median(column) for column in zip(*results)]
-                rows.append([f"{cpus} CPUs, {what}", *map("{:.2f}".format, medians)])
-                rows[-1].append("met" if medians[0] < TARGET_SECONDS else "MISSED")
-    heads = ["", "seconds", "CPU seconds", "memory MiB", f"{TARGET_SECONDS:g} s"]
+                rows.append([f"{cpus} CPUs, {what}", *map("{:.3f}".format, medians)])
+                verdict = "met" if medians[0] < target else "MISSED"
+                rows[-1].append(f"{target:g} s {verdict}")
+    heads = ["", "seconds", "CPU seconds", "memory MiB", "target"]
     print_table(f"One process over {HOURS} h of a busy host", heads, rows)
 
 
