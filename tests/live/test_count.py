@@ -63,6 +63,14 @@ def test_a_tracepoint_has_kernel_and_user_frames(subject):
     assert through(profile, "often", "kill", "-", "do_syscall_64_[k]") == 300
 
 
+def test_a_tracepoint_with_other_users_has_no_extra_frame(profd, spawn):
+    """profd is on this one too, so the kernel calls its users through an iterator."""
+    napper = spawn("sh", "-c", "while :; do sleep 0.01; done")
+    flags = ["-f", "-p", napper.pid, "-D", 1]
+    profile = parse_folded(run(PROFCTL, "count", *flags, "t:sched:sched_switch").stdout)
+    assert {stack[-1] for stack in profile} == {"__schedule_[k]"}
+
+
 @pytest.mark.parametrize(
     "arguments, status, cause",
     [

@@ -77,12 +77,25 @@ static void prepend_location(GString *stack, const struct hit_style *style,
     }
 }
 
+/* The kernel calls a tracepoint through an iterator, but only while it has several users. */
+static uint32_t without_iterator(const struct recording *recording, uint32_t number)
+{
+    if (!number)
+        return 0;
+    const struct rec_stack *stack = recording_stack(recording, number);
+    const struct rec_location *location = recording_location(recording, stack->location);
+    const char *function = location->frame_count ? location->frames[0].function : NULL;
+    bool is_iterator = function && g_str_has_prefix(function, "__traceiter_") &&
+                       recording_module(recording, location->module)->code == REC_KERNEL;
+    return is_iterator && stack->caller ? stack->caller : number;
+}
+
 static char *spell(const struct hit_style *style, const struct recording *recording,
                    const struct numbered_hit *hit)
 {
     GString *stack = g_string_new(NULL);
     bool in_kernel = false;
-    for (uint32_t number = hit->stack; number;
+    for (uint32_t number = without_iterator(recording, hit->stack); number;
          number = recording_stack(recording, number)->caller) {
         const struct rec_location *location =
             recording_location(recording, recording_stack(recording, number)->location);
