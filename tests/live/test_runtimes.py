@@ -1,5 +1,6 @@
 """node and the JVM through the daemon."""
 import os
+import re
 import shutil
 import signal
 from pathlib import Path
@@ -22,6 +23,14 @@ CLASSES = FIXTURES / "runtimes"
 JAVA = ["java", "-XX:CompileCommand=quiet", "-XX:CompileCommand=dontinline,Busy::*"]
 FRAME_POINTERS = "-XX:+PreserveFramePointer"
 JAVA_CHAIN = r"JavaMain;.*;[^;]*Busy\.outer[^;]*;[^;]*Busy\.middle[^;]*;[^;]*Busy\.leaf"
+# Before node 20, a function's prefix tells how it came to be compiled.
+JS = "(JS|LazyCompile|Function|InterpretedFunction):."
+# Debian's node is a stripped library: its builtins have a file and offset, but no name.
+IN_LIBNODE = r"\[libnode\.so[.\d]*\+0x[0-9a-f]+\]"
+
+
+def is_named_or_in_libnode(stack):
+    return is_named(tuple(f for f in stack if not re.fullmatch(IN_LIBNODE, f)))
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -34,9 +43,9 @@ def elder_node(profd):
 def test_node_goes_from_its_entry_through_javascript_and_back(profd, tmp_path):
     pid = work("node", *NODE_FLAGS, INPUTS / "calling.js", 800, cwd=tmp_path).pid
     profile = profd.snapshot("--pid", pid)
-    chain = "^_start;.*;node::Start;.*;JS:.jsOuter .*JsonParse.*;JS:.js(Reviver|Leaf) "
+    chain = f"^_start;.*;node::Start;.*;{JS}jsOuter .*JsonParse.*;{JS}js(Reviver|Leaf) "
     assert_mostly(uncut(having(profile, "jsLeaf")), chain)
-    assert share(profile, is_named) > 0.97
+    assert share(profile, is_named_or_in_libnode) > 0.97
 
 
 def test_node_on_an_overlay_has_its_copied_builtins_named(profd, tmp_path):
@@ -45,10 +54,11 @@ def test_node_on_an_overlay_has_its_copied_builtins_named(profd, tmp_path):
     work(*container(tmp_path), "./contained", *NODE_FLAGS, "calling.js", 800)
     profile = profd.snapshot("--comm", "contained")
     chain = (
-        "^_start;.*;JS:.jsOuter [^;]*;Builtins_CEntry.*JsonParse.*;Builtins_JSEntry;"
+        f"^_start;.*;{JS}jsOuter [^;]*;(Builtins_CEntry|{IN_LIBNODE}).*JsonParse.*"
+        f";(Builtins_JSEntry|{IN_LIBNODE});"
     )
     assert_mostly(uncut(having(profile, "jsLeaf")), chain)
-    assert share(profile, is_named) > 0.97
+    assert share(profile, is_named_or_in_libnode) > 0.97
 
 
 @pytest.mark.parametrize("flag", ["--perf-basic-prof", "--perf-prof"])
@@ -56,7 +66,7 @@ def test_node_that_keeps_compiling_is_named(profd, tmp_path, flag):
     flags = [flag, NODE_FLAGS[1]]
     pid = work("node", *flags, INPUTS / "compiling.js", 600, cwd=tmp_path).pid
     profile = uncut(having(profd.snapshot("--pid", pid), "generated"))
-    assert_mostly(profile, r"^_start;.*;node::Start;.*;JS:.generated\d+ ")
+    assert_mostly(profile, rf"^_start;.*;node::Start;.*;{JS}generated\d+ ")
     assert len({user_frames(stack)[-1] for stack in profile}) > 10
 
 
