@@ -226,6 +226,81 @@ static void block(struct scene *scene, uint32_t thread, int from_ms, int to_ms, 
                                          .waker_thread = waker});
 }
 
+/* Three clients, short of CPU, wait 938 ms for a server that runs or is blocked there. */
+static void record_clients(const char *server_frames, bool server_runs, int queued_ms)
+{
+    struct scene scene = scene_begin("a.rec", 10, 49);
+    uint32_t server = scene_process(&scene, 30, "server", NULL);
+    if (server_runs)
+        scene_samples(&scene, 11.2, server, scene_stack(&scene, server_frames), 40);
+    else
+        block(&scene, server, 11000, 11937, server_frames, 0);
+    const struct rec_holder holder = {REC_HOLDER_THREAD, server, MS(queued_ms)};
+    for (uint32_t pid = 7; pid < 10; pid++) {
+        uint32_t client = scene_process(&scene, pid, "client", NULL);
+        work(&scene, client, 10, 11, MS(50), holder, "ask;k:tcp_recvmsg");
+        rec_writer_activity(scene.writer, &(struct rec_activity){.thread = client,
+                                                                 .start_ns = SECONDS(11),
+                                                                 .end_ns = SECONDS(12),
+                                                                 .run_ns = MS(62),
+                                                                 .blocked_ns = MS(938),
+                                                                 .switches = 1000});
+        block(&scene, client, 11000, 11938, "ask;k:tcp_recvmsg", server);
+    }
+    scene_end(&scene, 12);
+}
+
+TEST(a_stall_on_a_busy_server_comes_before_lesser_waits_for_a_cpu)
+{
+    record_clients("main;list_keys", true, 115);
+    assert_summary("--comm client",
+                   "3 threads of client spent 2.81 s of 6 s waiting for input in ask, until woken "
+                   "by server (pid 30), which was running in list_keys. It also waited 345 ms for "
+                   "a CPU, 100% of that behind server (pid 30).");
+    record_clients("main;save" MUTEX, false, 115);
+    g_autoptr(json_object) report = scene_run_json("profctl why --from . --json --comm client");
+    assert_json_text(report, "/cause", "blocked");
+}
+
+TEST(a_stall_on_a_busy_server_follows_greater_waits_for_a_cpu)
+{
+    record_clients("main;list_keys;", true, 950);
+    assert_summary("--comm client",
+                   "3 threads of client waited 2.85 s of 6 s for a CPU, 100% of that behind server "
+                   "(pid 30). Also, 3 threads of client spent 2.81 s of 6 s waiting for input in "
+                   "ask, until woken by server (pid 30), which was running in list_keys.");
+}
+
+TEST(a_lull_in_a_pools_input_is_no_stall)
+{
+    record_clients("main;k:ep_poll", false, 115);
+    assert_summary("--comm client", "3 threads of client waited 345 ms of 6 s for a CPU, 100% of "
+                                    "that behind server (pid 30).");
+}
+
+TEST(a_place_goes_by_its_nearest_named_frame)
+{
+    static const char *const places[][2] = {
+        {"main;LockAcquire;;ProcSleep;k:ep_poll", "in LockAcquire for"},
+        {"main;;;ProcSleep;k:ep_poll", "in ProcSleep for"},
+        {"_start;__libc_start_main;" MUTEX, "in pthread_mutex_lock for"},
+        {"_start;__libc_start_main;;k:sys_flock", "in [app+0x"},
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(places); i++) {
+        struct scene scene = scene_begin("a.rec", 10, 49);
+        stay(&scene, add_thread(&scene, 7, 7, "api"), 10, 10, 12, places[i][0]);
+        scene_end(&scene, 12);
+        g_autoptr(json_object) report = scene_run_json("profctl why --from . --json");
+        assert_contains(json_object_get_string(json_at(report, "/summary")), places[i][1]);
+    }
+    struct scene scene = scene_begin("a.rec", 10, 49);
+    uint32_t api = add_thread(&scene, 7, 7, "api");
+    work(&scene, api, 10, 11, MS(900), nobody, "main;k:ep_poll");
+    scene_samples(&scene, 10, api, scene_stack(&scene, "main;parse;"), 40);
+    scene_end(&scene, 11);
+    assert_summary("", "api ran for 900 ms of 1 s, most often in parse.");
+}
+
 /* Ten threads queue for a lock. Its holder spends half a second in this state, if any is known. */
 static void record_convoy(enum rec_state state)
 {
@@ -454,6 +529,10 @@ int main(void)
         SCENE_TEST(a_pool_whose_work_has_ended_is_idle),
         SCENE_TEST(waiting_for_the_first_request_is_no_stall),
         SCENE_TEST(a_lock_leads_to_what_kept_its_holder_from_a_cpu),
+        SCENE_TEST(a_stall_on_a_busy_server_comes_before_lesser_waits_for_a_cpu),
+        SCENE_TEST(a_stall_on_a_busy_server_follows_greater_waits_for_a_cpu),
+        SCENE_TEST(a_lull_in_a_pools_input_is_no_stall),
+        SCENE_TEST(a_place_goes_by_its_nearest_named_frame),
         SCENE_TEST(a_queue_for_a_lock_leads_to_its_slowest_holder),
         SCENE_TEST(a_hog_comes_before_the_lock_whose_holders_it_starves),
         SCENE_TEST(idle_backends_bury_nothing_even_without_stacks),

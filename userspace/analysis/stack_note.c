@@ -26,6 +26,7 @@ static void clear_note(void *data)
     g_free(note->folded);
     g_free(note->leaf);
     g_free(note->function);
+    g_free(note->named);
     g_free(note->brief);
 }
 
@@ -93,6 +94,28 @@ static bool is_scheduler(const char *function)
     return strstr(function, "schedule") || strstr(function, "wake") || strstr(function, "ttwu");
 }
 
+/* Every program or thread starts in such a frame. */
+static bool is_start(const char *function)
+{
+    return g_str_has_prefix(function, "__libc_start") || strcmp(function, "start_thread") == 0;
+}
+
+/* Of a caller and a callee that are equally near, the caller says more. */
+static const char *nearest_named(const GPtrArray *frames, unsigned own)
+{
+    char **names = (char **)frames->pdata;
+    unsigned end = own + 1;
+    while (end < frames->len && !is_start(names[end]))
+        end++;
+    for (unsigned distance = 0; distance < end; distance++) {
+        if (own + distance < end && names[own + distance][0] != '[')
+            return names[own + distance];
+        if (distance <= own && names[own - distance][0] != '[')
+            return names[own - distance];
+    }
+    return names[own];
+}
+
 static void set_short_forms(struct stack_note *note, const struct frames *frames)
 {
     const GPtrArray *shown = frames->user->len ? frames->user : frames->kernel;
@@ -103,6 +126,7 @@ static void set_short_forms(struct stack_note *note, const struct frames *frames
         own = 0;
     note->leaf = g_strdup(shown->pdata[0]);
     note->function = g_strdup(shown->pdata[own]);
+    note->named = g_strdup(nearest_named(shown, own));
 
     GString *brief = g_string_new(NULL);
     unsigned first = own - (own && shown == frames->user);
@@ -110,8 +134,7 @@ static void set_short_forms(struct stack_note *note, const struct frames *frames
     first += first + 1 < shown->len && strcmp(shown->pdata[first], shown->pdata[first + 1]) == 0;
     for (unsigned i = first; i < MIN(first + BRIEF_FRAMES, shown->len); i++) {
         const char *function = shown->pdata[i];
-        if (i > own &&
-            (g_str_has_prefix(function, "__libc_start") || !strcmp(function, "start_thread")))
+        if (i > own && is_start(function))
             break;
         g_string_append_printf(brief, "%s%s", i > first ? " < " : "", function);
     }

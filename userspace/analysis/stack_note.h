@@ -24,6 +24,7 @@ struct stack_note {
     size_t user_length; /* of folded, up to its kernel frames; all of it if it has no others */
     char *leaf;         /* the innermost function outside the kernel, if there is one */
     char *function;     /* the innermost that is not the C library's either */
+    char *named;        /* the same; or if it has no name, the nearest frame that has one */
     char *brief;        /* "library call < function < its caller" */
     enum blocker blockers[2]; /* by whether the sleep is uninterruptible */
 };

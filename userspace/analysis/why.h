@@ -184,6 +184,15 @@ static inline uint64_t why_place_ns(const struct why_place *place)
     return place->verdict == WHY_STUCK ? place->stuck_ns : place->ns;
 }
 
+/* Where the chain's threads end; the first hop, if that is no thread. */
+static inline const struct why_hop *why_last_thread(const struct why_waker *waker)
+{
+    const struct why_hop *last = waker->hops;
+    while (last + 1 < waker->hops + waker->hop_count && last[1].kind == REC_WAKER_THREAD)
+        last++;
+    return last;
+}
+
 static inline bool why_is_stuck_now(const struct why_place *place)
 {
     return place->longest.ongoing &&

@@ -144,19 +144,36 @@ bool why_wants_history(const struct why *why)
     return false;
 }
 
+/*
+ * Whether the unusual waits here were ended by another process that had been busy or held up.
+ * Threads with nothing to do are woken by one that had nothing to do either.
+ */
+static bool was_kept_waiting(const struct why_place *place)
+{
+    const struct why_waker *waker = &place->wakers[0];
+    if (place->longest.ongoing || waker->ns <= place->stuck_ns / 2 ||
+        waker->hops[0].who.pid == place->longest.who.pid)
+        return false;
+    const struct why_hop *last = why_last_thread(waker);
+    if (last->blocked_ns)
+        return blocker_is_involuntary(last->blocker);
+    return last->before || last->queued_ns;
+}
+
 /* A routine wait counts for one thread, and by how hard that works. */
 static void score(const struct why *why, struct why_place *place)
 {
     double work = (double)place->run_ns / place->threads / (double)MAX(why->busiest_run_ns, 1);
     double routine = doubt(place->blocker) * work * (double)place->routine_ns / place->threads;
+    uint64_t stuck_ns = was_kept_waiting(place) ? place->stuck_ns : place->stuck_score_ns;
     bool is_pool = place->threads >= POOL_THREADS &&
                    (place->blocker == BLOCKER_THREAD || place->blocker == BLOCKER_INPUT);
     if (blocker_is_involuntary(place->blocker)) {
         place->verdict = WHY_HELD_UP;
         place->score_ns = place->ns;
-    } else if ((double)place->stuck_score_ns > routine) {
+    } else if ((double)stuck_ns > routine) {
         place->verdict = WHY_STUCK;
-        place->score_ns = place->stuck_score_ns;
+        place->score_ns = stuck_ns;
     } else if (routine > 0 && work * WORKER_PART >= 1 && !is_pool) {
         place->verdict = WHY_ROUTINE;
         place->score_ns = (uint64_t)routine;
@@ -280,7 +297,8 @@ void why_rank(struct why *why)
     }
     count_active(why);
     const struct why_place *first = felt_place(why);
-    why->held_up = first && first->verdict == WHY_HELD_UP;
+    why->held_up = first && (first->verdict == WHY_HELD_UP ||
+                             (first->verdict == WHY_STUCK && was_kept_waiting(first)));
     why->short_of_cpu =
         is_felt(why, why->times.waiting_ns + why->times.throttled_ns, longest_cpu_wait_ns(why));
     why->cause = cause_of(why);

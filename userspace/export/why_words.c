@@ -117,7 +117,7 @@ char *why_stall_words(const struct why_stall *stall)
 {
     GString *text = g_string_new(stall->stack ? "" : "waiting for a CPU");
     if (stall->stack)
-        add_taken(text, "", why_wait_words(stall->blocker, stall->stack->function));
+        add_taken(text, "", why_wait_words(stall->blocker, stall->stack->named));
     if (*stall->other.process)
         add_taken(text, stall->stack ? ", woken by " : " behind ",
                   why_who_words(&stall->other, stall->who.pid));
@@ -131,8 +131,8 @@ char *why_hop_words(const struct why_hop *hop)
     if (hop->queued_ns)
         return why_stall_words(&(struct why_stall){.who = hop->who, .other = hop->holder});
     if (hop->blocked_ns)
-        return why_wait_words(hop->blocker, hop->before->function);
-    return hop->before ? g_strconcat("running in ", hop->before->function, NULL) : NULL;
+        return why_wait_words(hop->blocker, hop->before->named);
+    return hop->before ? g_strconcat("running in ", hop->before->named, NULL) : NULL;
 }
 
 static const char *subject_name(const struct why *why)
@@ -169,8 +169,10 @@ static void add_active_part(GString *text, const struct why *why, const char *ve
 
 static void add_hottest(GString *text, const char *before, const struct why_hot *hot)
 {
-    if (hot->functions[0].note)
-        g_string_append_printf(text, "%s%s", before, hot->functions[0].note->leaf);
+    const struct stack_note *note = hot->functions[0].note;
+    if (note)
+        g_string_append_printf(text, "%s%s", before,
+                               note->leaf[0] == '[' ? note->named : note->leaf);
 }
 
 /* The first, and the first neighbour if that is another: it is the one that can be moved. */
@@ -201,12 +203,12 @@ static void add_wakers(GString *text, const struct why_place *place)
     uint64_t least_ns = why_place_ns(place) / (place->blocker == BLOCKER_LOCK ? 50 : 4);
     if (waker->ns < least_ns || !waker->ns || waker->hops[0].kind != REC_WAKER_THREAD)
         return;
-    const struct why_hop *last = waker->hops;
+    const struct why_hop *last = why_last_thread(waker);
     uint32_t pid = place->longest.who.pid;
     add_taken(text, waker->passed_on ? ", in a queue behind " : ", until woken by ",
-              why_who_words(&last->who, pid));
-    while (last + 1 < waker->hops + waker->hop_count && last[1].kind == REC_WAKER_THREAD)
-        add_taken(text, ", which waited for ", why_who_words(&(++last)->who, pid));
+              why_who_words(&waker->hops[0].who, pid));
+    for (const struct why_hop *hop = waker->hops + 1; hop <= last; hop++)
+        add_taken(text, ", which waited for ", why_who_words(&hop->who, pid));
     char *doing = why_hop_words(last);
     if (doing)
         add_taken(text, ", which was ", doing);
@@ -234,7 +236,7 @@ static void add_stuck(GString *text, const struct why *why, const struct why_pla
 {
     const struct why_stall *wait = &place->longest;
     add_thread(text, &wait->who);
-    add_taken(text, " has been ", why_wait_words(place->blocker, wait->stack->function));
+    add_taken(text, " has been ", why_wait_words(place->blocker, wait->stack->named));
     add_taken(text, wait->older ? " for at least " : " for ", format_duration(wait->ns));
     add_taken(text, ", ", why_since_words(why, wait));
     uint32_t hung = place->blocker == BLOCKER_LOCK ? hung_on_locks(why, wait->who.pid) : 0;
@@ -253,7 +255,7 @@ static void add_blocked_cause(GString *text, const struct why_place *place)
     else
         add_thread(text, &place->longest.who);
     add_part(text, " spent ", why_place_ns(place), place->lifetime_ns / place->threads * threads);
-    add_taken(text, " ", why_wait_words(place->blocker, place->longest.stack->function));
+    add_taken(text, " ", why_wait_words(place->blocker, place->longest.stack->named));
     add_wakers(text, place);
 }
 
@@ -267,8 +269,7 @@ static void add_idle_cause(GString *text, const struct why *why)
     add_taken(text, " in ", format_duration(MIN(why->covered_ns, why_total_ns(&why->times))));
     if (why->places->len) {
         const struct why_place *place = why->places->pdata[0];
-        add_taken(text, ", and was ",
-                  why_wait_words(place->blocker, place->longest.stack->function));
+        add_taken(text, ", and was ", why_wait_words(place->blocker, place->longest.stack->named));
     }
 }
 
