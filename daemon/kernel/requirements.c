@@ -38,9 +38,9 @@ bool require_btf(GError **error)
                          "kernel built with CONFIG_DEBUG_INFO_BTF=y");
 }
 
-static unsigned parse_version(const char *text)
+static unsigned long parse_version(const char *text)
 {
-    unsigned version = 0;
+    unsigned long version = 0;
     for (int part = 0; part < 3; part++) {
         char *end = (char *)text;
         version = version * 1000 + (g_ascii_isdigit(*text) ? strtoul(text, &end, 10) % 1000 : 0);
@@ -53,7 +53,7 @@ bool kernel_can_freeze(const char *release, const char *version)
 {
     /* Debian's release hides the patch level, and its version has it. */
     const char *debian = strstr(version, " Debian ");
-    unsigned number = parse_version(debian ? debian + strlen(" Debian ") : release);
+    unsigned long number = parse_version(debian ? debian + strlen(" Debian ") : release);
     return (number >= 5019000 && number < 6001036) || (number >= 6002000 && number < 6003010);
 }
 

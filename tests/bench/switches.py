@@ -129,8 +129,8 @@ def compare(work: str, runs: int) -> None:
         ],
     )
     print(
-        f"profd lost {sum(r[profd]['lost'] for r in rounds):,} events. The daemon spent "
-        f"{median(r[profd]['daemon_ns'] for r in rounds):.0f} ns on each that it kept."
+        f"profd lost {sum(r[profd]['lost'] for r in rounds):,} events. The daemon "
+        f"spent {median(r[profd]['daemon_ns'] for r in rounds):.0f} ns on each that it kept."
     )
 
 

@@ -78,7 +78,8 @@ def test_dotnet_with_its_flags_is_named(dotnet, profd):
     flags = {"PerfMapEnabled": "3", "ReadyToRun": "0", "TC_QuickJitForLoops": "0"}
     result = dotnet_snapshot(profd, dotnet, **flags)
     profile = having(parse_folded(result.stdout), "Busy::Leaf")
-    chain = "__libc_start_main;.*;coreclr_execute_assembly;.*Busy::Main.*Busy::Outer.*Sort.*Leaf"
+    chain = "__libc_start_main;.*;coreclr_execute_assembly;"
+    chain += ".*Busy::Main.*Busy::Outer.*Sort.*Leaf"
     assert_mostly(uncut(profile), chain)
     assert share(having(uncut(profile), "_[j]"), lambda s: "[jit]_[j]" in s) < 0.01
 

@@ -106,17 +106,21 @@ static const struct mapping *mapping_of(struct tracee *tracee, uint64_t address)
     return known_mapping(tracee, address);
 }
 
-static void report(struct tracee *tracee, const char *verdict, uint64_t pc, GString *places)
+static const char *go_name(const struct mapping *mapping, uint64_t pc)
 {
-    const struct mapping *mapping = mapping_of(tracee, pc);
-    if (!g_hash_table_add(tracee->reported, (void *)pc) || !mapping)
-        return;
     g_autoptr(GArray) frames = g_array_new(FALSE, FALSE, sizeof(struct source_frame));
     uint64_t start;
     bool named =
         mapping->file->go && pclntab_name(mapping->file->go, pc - mapping->bias, &start, frames);
-    g_string_append_printf(places, "%s at %s %#lx %s\n", verdict, mapping->path, pc - mapping->bias,
-                           named ? g_array_index(frames, struct source_frame, 0).function : "");
+    return named ? g_array_index(frames, struct source_frame, 0).function : "";
+}
+
+static void report(struct tracee *tracee, const char *verdict, uint64_t pc, GString *places)
+{
+    const struct mapping *mapping = mapping_of(tracee, pc);
+    if (g_hash_table_add(tracee->reported, (void *)pc) && mapping)
+        g_string_append_printf(places, "%s at %s %#lx %s\n", verdict, mapping->path,
+                               pc - mapping->bias, go_name(mapping, pc));
 }
 
 static void check(struct tracee *tracee, const struct user_regs_struct *r,
@@ -137,7 +141,9 @@ static void check(struct tracee *tracee, const struct user_regs_struct *r,
         struct unwind_rule rule = unwind_subject_rule(mapping->file, pc - mapping->bias);
         end = unwind_step(&frame, &rule, tracee);
         if (end == UNWIND_WHOLE)
-            wrong = left > 0 || rule.kind != UNWIND_OUTERMOST;
+            /* mcall parks the goroutine, whose frames are still in the shadow. */
+            wrong = (left > 0 && !g_str_equal(go_name(mapping, pc), "runtime.mcall")) ||
+                    rule.kind != UNWIND_OUTERMOST;
         else if (end == UNWIND_GOES_ON && --left >= 0)
             wrong = frame.pc != g_array_index(tracee->shadow, struct shadow, left).pc;
         else if (end == UNWIND_GOES_ON)

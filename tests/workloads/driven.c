@@ -32,9 +32,10 @@ static FRAME void second(void (*code)(long), long cpu_ms)
 }
 
 /* With a frame pointer, which code without one leaves in place. */
-__attribute__((optimize("no-omit-frame-pointer"))) int main(int argc, char **argv)
+int main(int argc, char **argv)
 {
     (void)argv;
+    __asm__ volatile("" : : "r"(__builtin_frame_address(0)));
     void *code = mmap(NULL, sizeof(linked), PROT_READ | PROT_WRITE | PROT_EXEC,
                       MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (code == MAP_FAILED)

@@ -137,6 +137,7 @@ struct rec_bucket {
  * A thread's time from start_ns to end_ns, which the four durations add up to. The span is a second
  * at most, unless the thread spent all of it in one state.
  */
+// NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): in the order of the format
 struct rec_activity {
     uint32_t thread;
     uint64_t start_ns, end_ns;
