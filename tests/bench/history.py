@@ -32,8 +32,9 @@ def main(runs: int) -> None:
             generate = [str(BUILD / "tests/bench/busy_host"), name, cpus]
             subprocess.run([*generate, str(60 * HOURS)], check=True)
             for what, selection, target in CASES:
-                case = Path(name), "folded", *selection
-                results = [measure(*case)[:3] for _ in range(runs)]
+                results = [
+                    measure(Path(name), "folded", *selection)[:3] for _ in range(runs)
+                ]
                 medians = [median(column) for column in zip(*results)]
                 rows.append([f"{cpus} CPUs, {what}", *map("{:.3f}".format, medians)])
                 verdict = "met" if medians[0] < target else "MISSED"

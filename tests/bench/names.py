@@ -93,7 +93,7 @@ def report_first_snapshots(app: Path) -> None:
         ["program", "CPU s of profd and its reader", "samples", "named"],
         [
             ["node", *first_snapshot(app, [*NODE, CPU_MS])],
-            ["opt, on libLLVM", *first_snapshot(app, LLVM)],
+            ["opt, on libLLVM", *first_snapshot(app, [*LLVM])],
         ],
     )
     print("Target: under 0.3 s. A stripped libLLVM names only what it exports.")

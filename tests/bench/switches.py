@@ -128,10 +128,9 @@ def compare(work: str, runs: int) -> None:
             for tracer in TRACERS
         ],
     )
-    print(
-        f"profd lost {sum(r[profd]['lost'] for r in rounds):,} events. The daemon "
-        f"spent {median(r[profd]['daemon_ns'] for r in rounds):.0f} ns on each that it kept."
-    )
+    lost = sum(r[profd]["lost"] for r in rounds)
+    daemon_ns = median(r[profd]["daemon_ns"] for r in rounds)
+    print(f"profd lost {lost:,} events. The daemon spent {daemon_ns:.0f} ns on each.")
 
 
 if __name__ == "__main__":
