@@ -32,14 +32,14 @@ def mebibytes(status: Any) -> str:
 
 
 def start() -> list[list[str]]:
+    seconds = 0.0
     with ExitStack() as processes:
         for _ in range(2000):
             processes.enter_context(Process("sleep", 600, stdin=None, stdout=None))
         began = time.monotonic()
         with Profd(HOME):
-            return [
-                ["start, with 2,000 processes", f"{time.monotonic() - began:.2f} s"]
-            ]
+            seconds = time.monotonic() - began
+    return [["start, with 2,000 processes", f"{seconds:.2f} s"]]
 
 
 def idle() -> list[list[str]]:
