@@ -113,12 +113,16 @@ __noinline int take_user_stack(struct walk *walk)
     return 0;
 }
 
+/* While the daemon sets this, its room for copies is kept for the regular CPU samples. */
+bool daemon_is_behind;
+
 static __always_inline bool send_unfinished(struct walk *walk)
 {
     struct sample_record *sample = &walk->sample;
     sample->header = record_header_now(RECORD_SAMPLE);
     sample->stack = SAMPLE_PART_STACK;
-    if (!send_stack_copy(bpf_get_current_task_btf(), walk))
+    bool may_copy = !daemon_is_behind || sample->purpose == SAMPLE_CPU;
+    if (!may_copy || !send_stack_copy(bpf_get_current_task_btf(), walk))
         sample->end = UNWIND_CUT_NO_ROOM;
     return send_sample(sample);
 }

@@ -169,8 +169,10 @@ static void end_span(struct capture *capture, uint64_t time_ns, bool for_everyon
 /* Every source is drained after until_ns has passed, so nothing up to it is still to come. */
 static void advance(struct capture *capture, uint64_t until_ns)
 {
-    capture->drops_copies =
-        resolver_backlog_bytes(capture->resolver) > capture->programs->budget.backlog_bytes / 4 * 3;
+    uint64_t backlog_bytes = resolver_backlog_bytes(capture->resolver);
+    uint64_t most_bytes = capture->programs->budget.backlog_bytes;
+    capture->drops_copies = backlog_bytes > most_bytes / 4 * 3;
+    programs_set_behind(capture->programs, backlog_bytes > most_bytes / 8 * 3);
     capture->drained_ns = until_ns;
     ring_buffer__consume(capture->sample_ring);
     sideband_drain(capture->events, capture->batch);

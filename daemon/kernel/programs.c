@@ -195,6 +195,13 @@ void programs_set_period(struct programs *programs, uint32_t period_ns)
     programs->skeleton->bss->tick_period_ns = period_ns;
 }
 
+void programs_set_behind(struct programs *programs, bool behind)
+{
+    /* Every CPU reads this cache line, so it is written only when it changes. */
+    if (programs->skeleton->bss->daemon_is_behind != behind)
+        programs->skeleton->bss->daemon_is_behind = behind;
+}
+
 void programs_set_extra_period(struct programs *programs, uint32_t period_ns)
 {
     programs->skeleton->bss->extra_tick_period_ns = period_ns;

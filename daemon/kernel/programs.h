@@ -42,6 +42,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(programs_t, programs_free)
 /* Starts the tracing programs. The sampler is attached to each CPU's clock event. */
 bool programs_attach(struct programs *programs, GError **error);
 void programs_set_period(struct programs *programs, uint32_t period_ns);
+/* Only CPU samples then get their stacks copied. */
+void programs_set_behind(struct programs *programs, bool behind);
 void programs_set_extra_period(struct programs *programs, uint32_t period_ns);
 
 /* Whether a thread was renamed or moved to another cgroup since the last census. */

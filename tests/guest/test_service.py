@@ -57,9 +57,10 @@ def test_a_member_of_the_group_gets_named_stacks(service, spawn, tmp_path):
     # Another user's program that is only reachable through its own mount namespace.
     script = f"""mount -t tmpfs tmpfs /mnt; cp {WORKLOADS}/shapes /mnt
         exec {' '.join(AS_NOBODY)} --clear-groups /mnt/shapes system_call 1500"""
+    wait_for("it to catch up", lambda: "behind" not in service.ctl("top").stderr)
     pid = spawn("unshare", "--mount", "sh", "-ec", script).finish().pid
 
-    service.status()  # waits until the daemon has caught up
+    wait_for("it to catch up", lambda: "behind" not in service.ctl("top").stderr)
     member = [*AS_NOBODY, "--groups=profd"]
     profile = parse_folded(run(*member, "profctl", "snapshot", "--pid", pid).stdout)
     named = r"^shapes;_start;.*;main;system_call;.*sys_getrandom_\[k\]"

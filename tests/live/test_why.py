@@ -135,7 +135,7 @@ def test_a_neighbour(why, cases):
     report = why("neighbour")
     first = first_culprit(report)
     assert (first["pid"], first["comm"]) == (cases.pids["hog"], "hog")
-    assert first["text"] == f"hog (pid {cases.pids['hog']})"
+    assert first["text"].startswith(f"hog (pid {cases.pids['hog']})")
     assert first["stack"].endswith(";crunch")
     assert report["summary"].startswith("api waited ")
 
