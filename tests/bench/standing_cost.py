@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Callable
 
 import programs
-from harness import WORKLOADS, Process, Profd
+from harness import WORKLOADS, Process, Profd, wait_for
 from tables import print_table
 
 HOME = Path("/tmp/profd")
@@ -74,9 +74,12 @@ def compiling() -> list[list[str]]:
 
 
 def many_sleepers() -> list[list[str]]:
-    with Profd(HOME) as profd, Process(WORKLOADS / "sleepers", 10000, 10000) as crowd:
-        crowd.send()
-        crowd.read_line()
+    # In a session of its own it is one group to the scheduler, as a service would be.
+    command = "nice", "-n", 19, WORKLOADS / "sleepers", 10000, 10000
+    with Profd(HOME) as profd, Process(*command, start_new_session=True) as crowd:
+        threads = f"/proc/{crowd.pid}/task"
+        wait_for("its threads", lambda: len(os.listdir(threads)) > 10000)
+        time.sleep(2)
         share, seconds, before, after = cost_of(profd, lambda: time.sleep(10))
 
     def rate(part: str, count: str) -> str:
@@ -87,10 +90,11 @@ def many_sleepers() -> list[list[str]]:
         ["  blocked stacks", rate("blocked_stacks", "total")],
         ["  scheduler events", rate("sched", "events")],
         ["  lost", rate("sched", "lost")],
+        ["  bytes on disk", rate("history", "bytes")],
         ["  memory", mebibytes(after)],
     ]
 
 
 if __name__ == "__main__":
-    rows = [*start(), *idle(), *compiling(), *many_sleepers()]
-    print_table("profd at its defaults", ["", "measured"], rows)
+    for part in start, many_sleepers, idle, compiling:
+        print_table("At the defaults", ["", "measured"], part())

@@ -10,12 +10,14 @@ import re
 import signal
 import sys
 import tempfile
+import time
 from contextlib import contextmanager
 from pathlib import Path
 from statistics import median, quantiles
+from subprocess import DEVNULL
 from typing import Callable, ContextManager, Iterator
 
-from harness import BUILD, CHECKOUT, WORKLOADS, Process, Profd, run
+from harness import BUILD, CHECKOUT, WORKLOADS, Process, Profd, run, wait_for
 from tables import print_table
 
 Figures = dict[str, float]
@@ -43,8 +45,14 @@ def empty_programs(game: Process, figures: Figures) -> Iterator[None]:
 
 @contextmanager
 def libbpf_tool(name: str, game: Process, seen: str) -> Iterator[None]:
-    with Process("stdbuf", "-oL", f"/usr/sbin/{name}", "-p", game.pid) as tracer:
-        assert tracer.read_line().startswith("Tracing")
+    with Process(f"/usr/sbin/{name}", "-p", game.pid, stderr=DEVNULL) as tracer:
+        descriptors = f"/proc/{tracer.pid}/fd"
+        wait_for(
+            name,
+            lambda: "bpf_link" in run("ls", "-l", descriptors, check=False).stdout,
+            10,
+        )
+        time.sleep(0.1)
         yield
         tracer.send_signal(signal.SIGINT)
         # Its filter takes pids of the first namespace, and one that misses is cheap.

@@ -313,6 +313,18 @@ TEST(a_census_describes_a_sleeper_anew)
     assert_int_equal(finish(timeline, 9 * MS, 2).until_ns, 9 * MS);
 }
 
+TEST(a_swamped_host_lists_only_so_many_waits)
+{
+    struct timeline *timeline = scene(2, first_is_alone);
+    uint64_t time_ns = MS;
+    for (uint32_t i = 0; i < 20000; i++, time_ns += 20 * MS)
+        run(timeline, time_ns, 1 + i % 2, LEAVE_RUNNABLE);
+    run(timeline, time_ns + MS, 1, LEAVE_RUNNABLE);
+    struct account account = finish(timeline, time_ns + MS, 1);
+    assert_int_equal(account.waits, 10000);
+    assert_int_equal(account.long_waits, 4000 / 2 + 1);
+}
+
 TEST(more_waits_than_a_bucket_holds_are_all_counted)
 {
     struct timeline *timeline = scene(2, first_is_alone);
@@ -345,6 +357,7 @@ int main(void)
         cmocka_unit_test(a_thread_that_exits_during_a_census_stays_gone),
         cmocka_unit_test(a_thread_that_outlives_its_reported_end_is_found_again),
         cmocka_unit_test(a_census_describes_a_sleeper_anew),
+        cmocka_unit_test(a_swamped_host_lists_only_so_many_waits),
         cmocka_unit_test(more_waits_than_a_bucket_holds_are_all_counted),
         cmocka_unit_test(a_wait_lies_in_its_bucket),
     };

@@ -161,7 +161,7 @@ struct rec_activity {
     uint64_t state_since_ns;
 };
 
-/* One run-queue wait: each long one, and the longest of each activity. */
+/* One run-queue wait: the long ones and the longest of each activity, up to 4,000 a second. */
 struct rec_wait {
     uint32_t thread, cpu;
     uint64_t start_ns, end_ns;

@@ -10,6 +10,11 @@
 /* The longest period that a CPU quota can have, and a little more. */
 #define LONGEST_THROTTLING_NS (1100 * NS_PER_MS)
 
+/* On a swamped host every wait is long. Past this many, only a new longest is reported. */
+enum {
+    WAITS_PER_SPAN = 4000
+};
+
 struct thread *thread_new(const struct task_info *info, uint64_t now_ns)
 {
     struct thread *thread = g_new(struct thread, 1);
@@ -39,6 +44,10 @@ static uint32_t report_holders(const struct holders *holders, GArray *reported,
 
 static void report_wait(struct thread *thread, const struct wait *wait, struct digest_draft *draft)
 {
+    uint64_t ns = wait->end_ns - wait->start_ns;
+    if (++draft->span_waits > WAITS_PER_SPAN && ns <= draft->longest_wait_ns)
+        return;
+    draft->longest_wait_ns = MAX(draft->longest_wait_ns, ns);
     struct rec_wait row = {
         .thread = thread_number(thread, draft),
         .cpu = wait->cpu,

@@ -59,6 +59,7 @@ struct thread {
 struct digest_draft {
     struct sched_digest *digest;
     uint64_t serial;
+    uint64_t span_waits, longest_wait_ns; /* of those offered one by one in the open span */
 };
 
 struct thread *thread_new(const struct task_info *info, uint64_t now_ns);

@@ -310,6 +310,7 @@ void timeline_end_span(struct timeline *timeline, uint64_t time_ns, bool everyon
     if (everyone)
         each_thread(timeline, report_resting);
     timeline->span_start_ns = timeline->now_ns;
+    timeline->draft.span_waits = timeline->draft.longest_wait_ns = 0;
 }
 
 struct sched_digest *timeline_take_digest(struct timeline *timeline, uint64_t time_ns)
@@ -330,7 +331,7 @@ struct timeline *timeline_new(uint32_t possible_cpus, uint64_t now_ns)
     struct timeline *timeline = g_new0(struct timeline, 1);
     timeline->now_ns = timeline->span_start_ns = now_ns;
     timeline->blind = true;
-    timeline->draft = (struct digest_draft){sched_digest_new(now_ns), 1};
+    timeline->draft = (struct digest_draft){.digest = sched_digest_new(now_ns), .serial = 1};
     timeline->active = g_ptr_array_new();
     timeline->idle.kind = REC_HOLDER_IDLE;
     timeline->outside.kind = REC_HOLDER_OUTSIDE;
