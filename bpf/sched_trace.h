@@ -34,6 +34,8 @@ int on_switch(__u64 *arguments)
     struct sched_writer writer;
     if (!sched_writer_open(&writer, now))
         return 0;
+    if (writer.ring->stack_is_due)
+        count_lost_block();
     writer.ring->stack_is_due = stack_is_due;
     if (stack_is_due)
         nudge(arguments);

@@ -15,7 +15,8 @@ READERS = {"out.pftrace": read_perfetto, "out.tar.gz": read_schedviz}
 @pytest.fixture(scope="module")
 def recording(profd, tmp_path_factory):
     path = tmp_path_factory.mktemp("exports") / "run.rec"
-    script = f"cd {WORKLOADS}; ./shapes spin 200 & ./pingpong {ROUNDS}; sleep 0.1; wait"
+    script = f"cd {WORKLOADS}; ./shapes spin 200 & ./pingpong {ROUNDS}; "
+    script += "sleep 0.1; sleep 0.1; wait"
     profd.ctl("record", "-o", path, "--", "sh", "-c", f"exec </dev/null; {script}")
     return path
 

@@ -74,12 +74,16 @@ def test_migrations_are_counted(profd, spawn):
     assert len(CPUS) > 1, "this test needs two CPUs"
     spinner = spawn(SHAPES, "stay", **on_cpu(CPUS[0]))
     spinner.read_line()
-    [before] = threads(profd, spinner.pid)
     for move in range(1, 11):
         os.sched_setaffinity(spinner.pid, [CPUS[move % 2]])
         time.sleep(0.02)
-    [after] = threads(profd, spinner.pid)
-    assert after["migrations"] - before["migrations"] == 10
+    # Once it has ended, since a query cuts the open second's counts in proportion.
+    spinner.kill()
+    spinner.wait()
+    time.sleep(0.05)
+    [row] = threads(profd, spinner.pid)
+    # It may also have moved at its exec, and on being pinned.
+    assert 10 <= row["migrations"] <= 12
 
 
 def test_a_sleeper_older_than_profd_has_its_share_of_each_window(start_profd, spawn):

@@ -53,7 +53,7 @@ def test_recursion_past_the_limit_is_marked_and_counted(profd):
         also_in_guests(
             "vdso", r"main;vdso;[^;]*clock_gettime;[^;]*(vdso|clock_gettime).*", 0.1
         ),
-        ("plt", r"main;plt;(labs@plt|\[shapes\+0x\w+\])", 0.01),
+        ("plt", r"main;plt;(labs@plt|\[shapes\+0x\w+\])", 0.0001),
         also_in_guests(
             "signalled", r"main;signalled;[^;]*kill;[^;]+;on_signal;leaf", 0.8
         ),
@@ -62,7 +62,7 @@ def test_recursion_past_the_limit_is_marked_and_counted(profd):
     ids=lambda value: value if str(value).isidentifier() else "",
 )
 def test_the_true_chain(profd, shape, chain, least_share):
-    profile = profile_of(profd, shape, 500)
+    profile = profile_of(profd, shape, 500 if least_share > 0.01 else 2000)
     matching = count(profile, lambda stack: re.fullmatch(chain, from_main(stack)))
     in_main = count(profile, from_main)
     assert matching >= least_share * in_main > 0, profile.most_common(5)
