@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import HZ, WORKLOADS, wait_for, work
+from harness import EMULATED, HZ, WORKLOADS, wait_for, work
 from stacks import assert_all_kept
 
 SHAPES = WORKLOADS / "shapes"
@@ -46,8 +46,10 @@ def test_two_spinners_on_one_cpu_match_schedstat(start_profd, spawn, tmp_path):
         report = profd.report("sched", "--since", "1h", "--pid", spinner.pid)
         [row] = report["threads"]
         assert (row["pid"], row["tid"], row["comm"]) == (spinner.pid, spinner.pid, name)
-        assert row["run_ns"] == pytest.approx(run_ns, rel=0.02)
-        assert row["wait_ns"] == pytest.approx(wait_ns, rel=0.02)
+        # An emulated CPU can be paused between the kernel's clock and the tracepoint.
+        error = 0.15 if EMULATED else 0.02
+        assert row["run_ns"] == pytest.approx(run_ns, rel=error)
+        assert row["wait_ns"] == pytest.approx(wait_ns, rel=error)
         assert row["switches"] == pytest.approx(turns, abs=1)
         assert row["preemptions"] > 0.8 * turns
 
