@@ -302,7 +302,7 @@ TEST(a_place_goes_by_its_nearest_named_frame)
 }
 
 /* Ten threads queue for a lock. Its holder spends half a second in this state, if any is known. */
-static void record_convoy(enum rec_state state)
+static void record_convoy(enum rec_state state, uint64_t run_ns)
 {
     struct scene scene = begin_with_pool("a.rec", 10, 11);
     const struct rec_holder hog = {REC_HOLDER_THREAD, scene_process(&scene, 30, "hog", NULL),
@@ -319,7 +319,7 @@ static void record_convoy(enum rec_state state)
         rec_writer_activity(scene.writer, &(struct rec_activity){.thread = thread,
                                                                  .start_ns = SECONDS(10),
                                                                  .end_ns = MS(10610 + i),
-                                                                 .run_ns = MS(10),
+                                                                 .run_ns = run_ns,
                                                                  .wait_ns = hog.ns,
                                                                  .blocked_ns = MS(500 + i),
                                                                  .holders = &hog,
@@ -332,7 +332,7 @@ static void record_convoy(enum rec_state state)
 
 TEST(a_queue_for_a_lock_leads_to_its_slowest_holder)
 {
-    record_convoy(REC_SLEEPING);
+    record_convoy(REC_SLEEPING, MS(10));
     assert_summary("--pid 7",
                    "10 threads of api spent 5.04 s of 6.14 s blocked on a lock in lookup, in a "
                    "queue behind thread holder (tid 9), which was asleep in refresh. It also "
@@ -341,15 +341,22 @@ TEST(a_queue_for_a_lock_leads_to_its_slowest_holder)
 
 TEST(a_hog_comes_before_the_lock_whose_holders_it_starves)
 {
-    record_convoy(REC_WAITING);
+    record_convoy(REC_WAITING, MS(10));
     assert_summary("--pid 7",
                    "10 threads of api waited 1 s of 6.14 s for a CPU, 100% of that behind hog (pid "
                    "30). Also, 10 threads of api spent 5.04 s of 6.14 s blocked on a lock in "
                    "lookup, in a queue behind thread holder (tid 9), which was waiting for a CPU "
                    "behind hog (pid 30).");
-    record_convoy(REC_UNKNOWN);
+    record_convoy(REC_UNKNOWN, MS(10));
     g_autoptr(json_object) report = scene_run_json("profctl why --from . --json --pid 7");
     assert_json_text(report, "/cause", "blocked");
+}
+
+TEST(an_untraced_holder_is_starved_if_its_whole_program_is)
+{
+    record_convoy(REC_UNKNOWN, MS(2));
+    g_autoptr(json_object) report = scene_run_json("profctl why --from . --json --pid 7");
+    assert_json_text(report, "/cause", "cpu");
 }
 
 TEST(idle_backends_bury_nothing_even_without_stacks)
@@ -535,6 +542,7 @@ int main(void)
         SCENE_TEST(a_place_goes_by_its_nearest_named_frame),
         SCENE_TEST(a_queue_for_a_lock_leads_to_its_slowest_holder),
         SCENE_TEST(a_hog_comes_before_the_lock_whose_holders_it_starves),
+        SCENE_TEST(an_untraced_holder_is_starved_if_its_whole_program_is),
         SCENE_TEST(idle_backends_bury_nothing_even_without_stacks),
         SCENE_TEST(the_hottest_function_does_not_depend_on_the_order_of_stacks),
         SCENE_TEST(stacks_gives_each_state_and_the_age_of_an_old_stack),

@@ -18,6 +18,7 @@
 enum {
     TIMES_USUAL = 20,    /* an unusual wait, against the thread's mean */
     TIMES_RUNNER_UP = 4, /* and against its next longest in that place */
+    TIMES_STARVED = 20,  /* a program's wait for a CPU, against its running */
     HABIT_WAITS = 3,
     POOL_THREADS = 3,
     INACTIVE_PART = 10, /* of the demand for CPU, left to threads that do not count as active */
@@ -229,6 +230,25 @@ static const struct why_place *felt_place(const struct why *why)
     return felt ? first : NULL;
 }
 
+/*
+ * While a lock's holder waits for a CPU, so in effect do those who need the lock. In a long queue
+ * few holders are traced; but if the whole program is starved, one of its own that did not block is
+ * too.
+ */
+static uint64_t starved_part_ns(const struct why *why, const struct why_place *place)
+{
+    uint64_t traced_ns = share_of(place->score_ns, place->starved_ns, place->traced_ns);
+    uint64_t queued_ns = why->times.waiting_ns + why->times.throttled_ns;
+    const struct why_waker *waker = &place->wakers[0];
+    if (place->blocker != BLOCKER_LOCK || !waker->ns || !waker->hops[0].who.pid ||
+        queued_ns < TIMES_STARVED * why->times.running_ns)
+        return traced_ns;
+    const struct why_hop *holder = why_last_thread(waker);
+    if (holder->blocked_ns || strcmp(holder->who.process, place->longest.who.process) != 0)
+        return traced_ns;
+    return MAX(traced_ns, share_of(place->score_ns, queued_ns, queued_ns + why->times.running_ns));
+}
+
 static enum why_cause cause_of(const struct why *why)
 {
     const struct why_times *times = &why->times;
@@ -239,9 +259,7 @@ static enum why_cause cause_of(const struct why *why)
         return WHY_CAUSE_UNKNOWN;
 
     const struct why_place *first = felt_place(why);
-    /* While a lock's holder waits for a CPU, so in effect do those who need the lock. */
-    uint64_t starved_ns =
-        first ? share_of(first->score_ns, first->starved_ns, first->traced_ns) : 0;
+    uint64_t starved_ns = first ? starved_part_ns(why, first) : 0;
     if (why->short_of_cpu && (!first || queued_ns + starved_ns >= first->score_ns - starved_ns))
         return times->throttled_ns > times->waiting_ns ? WHY_CAUSE_QUOTA : WHY_CAUSE_CPU;
     if (first &&
