@@ -7,6 +7,9 @@
 static __always_inline void note_leaving(struct thread_state *state, enum sched_leave how,
                                          __u64 now)
 {
+    /* It came back and ran without its stack being taken. */
+    if (state->stack_is_due)
+        count_lost_block();
     state->blocked_ns = how == LEAVE_RUNNABLE ? NOT_BLOCKED : now;
     state->uninterruptible = how == LEAVE_UNINTERRUPTIBLE;
     state->stack_is_due = false;
@@ -34,8 +37,6 @@ int on_switch(__u64 *arguments)
     struct sched_writer writer;
     if (!sched_writer_open(&writer, now))
         return 0;
-    if (writer.ring->stack_is_due)
-        count_lost_block();
     writer.ring->stack_is_due = stack_is_due;
     if (stack_is_due)
         nudge(arguments);
