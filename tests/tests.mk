@@ -9,7 +9,7 @@ export PYTHONDONTWRITEBYTECODE := 1
 
 -include tests/fixtures/*.mk
 
-.PHONY: test demo bench unit live guest test-programs
+.PHONY: test test-host demo bench unit live guest test-programs
 
 # Make starts anew after an install, so that it finds the new libraries and tools.
 test:
@@ -19,6 +19,14 @@ test:
 	@$(MAKE) unit
 	@$(MAKE) live
 	@$(MAKE) guest
+
+# What a host can do to profd. Each guest's target adds itself to HOST_GUESTS.
+test-host:
+	@$(NEEDS_ROOT)
+	@packaging/dependencies install test
+	@$(MAKE) $(PARALLEL) test-programs
+	@tests/isolate $(PYTHON) -m pytest tests/host $(ARGS)
+	@$(if $(HOST_GUESTS),$(MAKE) $(PARALLEL) --output-sync $(HOST_GUESTS))
 
 demo:
 	@$(NEEDS_ROOT)

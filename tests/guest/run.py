@@ -1,8 +1,12 @@
 """Boots each kernel under QEMU, on a throwaway view of this machine, and tests there.
 
-Usage: run.py [--live] [PYTEST ARGUMENT]...
-With --live, the newest kernel runs all of tests/live.
+Usage: run.py [OPTION]... [PYTEST ARGUMENT]...
+  --live          the newest kernel runs all of tests/live
+  --only PATH     the newest kernel runs these tests
+  --smp SPEC      QEMU's -smp
+  --append WORDS  more for the kernel's command line
 """
+import argparse
 import os
 import shlex
 import shutil
@@ -44,25 +48,28 @@ def write_initramfs(kernel: Path, command: list[str], work: Path) -> None:
     subprocess.run(archive, shell=True, check=True, cwd=root)
 
 
-def qemu_command(kernel: Path) -> list[str]:
+def qemu_command(kernel: Path, machine: argparse.Namespace) -> list[str]:
     share = (
         "local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap"
     )
+    boot = "console=ttyS0 quiet panic=-1 mitigations=off no_timer_check"
     return [
-        *"qemu-system-x86_64 -accel tcg -smp 2 -m 2G -nic none".split(),
+        *"qemu-system-x86_64 -accel tcg -m 2G -nic none".split(),
         *"-nodefaults -display none -no-reboot -initrd initramfs".split(),
         *"-serial file:console -serial file:output".split(),
         *["-kernel", str(kernel / "vmlinuz"), "-virtfs", share],
-        *["-append", "console=ttyS0 quiet panic=-1 mitigations=off no_timer_check"],
+        *["-smp", machine.smp, "-append", f"{boot} {machine.append}"],
     ]
 
 
-def run_guest(kernel: Path, command: list[str]) -> bool:
+def run_guest(kernel: Path, command: list[str], machine: argparse.Namespace) -> bool:
     with tempfile.TemporaryDirectory(prefix="profd-guest-") as name:
         work = Path(name)
         write_initramfs(kernel, command, work)
         limit = ["timeout", "--foreground", "--verbose", str(TIME_LIMIT)]
-        subprocess.run(limit + qemu_command(kernel), cwd=work, stdin=subprocess.DEVNULL)
+        subprocess.run(
+            limit + qemu_command(kernel, machine), cwd=work, stdin=subprocess.DEVNULL
+        )
         report = (work / "output").read_text(errors="replace")
         if PASSED not in report:
             console = (work / "console").read_text(errors="replace")
@@ -71,22 +78,30 @@ def run_guest(kernel: Path, command: list[str]) -> bool:
         return PASSED in report
 
 
-def main(arguments: list[str]) -> int:
-    available = kernels.fetch()
+def main() -> int:
+    parser = argparse.ArgumentParser(usage=__doc__, allow_abbrev=False)
+    parser.add_argument("--live", action="store_true")
+    parser.add_argument("--only")
+    parser.add_argument("--smp", default="2")
+    parser.add_argument("--append", default="")
+    options, arguments = parser.parse_known_args()
+    available = kernels.fetch()[-1 if options.live or options.only else 0 :]
     pytest = [sys.executable, "-m", "pytest", "--color=no"]
-    if arguments[:1] == ["--live"]:
-        available = available[-1:]
-        command = ["tests/isolate", *pytest, "tests/live", *arguments[1:]]
+    if options.live:
+        command = ["tests/isolate", *pytest, "tests/live", *arguments]
     else:
         # Emulation is too slow for libc's DWARF, and most hosts have none.
         hide = 'mount -t tmpfs tmpfs /usr/lib/debug && exec "$@"'
-        command = ["sh", "-c", hide, "sh", *pytest, "tests/guest", "tests/live"]
-        command += ["-m", "guest", *arguments]
+        usual = ["tests/guest", "tests/live", "-m", "guest"]
+        command = ["sh", "-c", hide, "sh", *pytest]
+        command += [*([options.only] if options.only else usual), *arguments]
     print(f"Booting {', '.join(kernel.name for kernel in available)}", flush=True)
     with ThreadPoolExecutor() as pool:
-        results = list(pool.map(lambda kernel: run_guest(kernel, command), available))
+        results = list(
+            pool.map(lambda kernel: run_guest(kernel, command, options), available)
+        )
     return 0 if all(results) else 1
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:]))
+    sys.exit(main())
