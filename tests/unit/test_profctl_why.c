@@ -132,6 +132,36 @@ TEST(many_culprits_are_grouped_by_unit_and_told_apart)
     assert_json_text(report, "/culprits/2/kind", "own_threads");
 }
 
+TEST(the_main_culprit_does_not_vanish_in_a_crowd)
+{
+    static const struct {
+        const char *unit;
+        enum rec_holder_kind crowd;
+        const char *first, *second;
+    } cases[] = {
+        {"api.service", REC_HOLDER_CGROUP, "hog (pid 8) of its own service",
+         "further processes of its own service, such as hog"},
+        {"api.service", REC_HOLDER_NAMESAKES, "hog (pid 8) of its own service",
+         "many hog processes of its own service"},
+        {"build.service", REC_HOLDER_CGROUP, "hog (pid 8) of build.service",
+         "many processes of build.service, such as hog"},
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        struct scene scene = scene_begin("a.rec", 10, 49);
+        uint32_t api = scene_process(&scene, 7, "api", &(struct rec_cgroup){.unit = "api.service"});
+        uint32_t hog = scene_process(&scene, 8, "hog", &(struct rec_cgroup){.unit = cases[i].unit});
+        work(&scene, api, 10, 11, MS(100), (struct rec_holder){REC_HOLDER_THREAD, hog, MS(700)},
+             "main");
+        work(&scene, api, 11, 12, MS(100), (struct rec_holder){cases[i].crowd, hog, MS(5)}, "main");
+        scene_end(&scene, 12);
+        g_autoptr(json_object) report = scene_run_json("profctl why --from . --json --pid 7");
+        assert_json_text(report, "/culprits/0/text", cases[i].first);
+        assert_json_int(report, "/culprits/0/ns", MS(700));
+        assert_json_text(report, "/culprits/1/text", cases[i].second);
+        unlink("a.rec");
+    }
+}
+
 TEST(a_thread_that_stopped_working_is_found_by_its_history)
 {
     struct scene scene = begin_with_pool("a.rec", 10, 100);
@@ -532,6 +562,7 @@ int main(void)
         SCENE_TEST(a_neighbour_is_named_with_what_it_ran_at_the_time),
         SCENE_TEST(a_quota_is_no_part_of_waiting),
         SCENE_TEST(many_culprits_are_grouped_by_unit_and_told_apart),
+        SCENE_TEST(the_main_culprit_does_not_vanish_in_a_crowd),
         SCENE_TEST(a_thread_that_stopped_working_is_found_by_its_history),
         SCENE_TEST(a_pool_whose_work_has_ended_is_idle),
         SCENE_TEST(waiting_for_the_first_request_is_no_stall),

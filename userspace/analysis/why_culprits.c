@@ -246,10 +246,10 @@ static void weigh_sample(void *context, const struct rec_sample *sample)
 /* Within one service, its programs stay apart. */
 static char *group_key(const struct why_culprit *culprit)
 {
-    /* Of a cgroup's unlisted processes, only one's name is known. */
-    if (culprit->is_mixed && !culprit->service)
-        return g_strdup_printf("unlisted %d", culprit->relation);
     bool by_service = culprit->relation == WHY_NEIGHBOUR && culprit->service;
+    /* Of a cgroup's unlisted processes, only one's name is known. */
+    if (culprit->is_mixed && !by_service)
+        return g_strdup_printf("unlisted %d", culprit->relation);
     return g_strdup_printf("group %d %d %s", culprit->relation, by_service,
                            by_service ? culprit->service : culprit->who.process);
 }
@@ -378,22 +378,37 @@ void why_charges_close(struct why_pass *pass)
         absorb_smallest(pass->why);
 }
 
+struct group_size {
+    size_t processes;
+    uint64_t ns;
+};
+
+static struct group_size *size_of_group(GHashTable *sizes, const struct why_culprit *member)
+{
+    g_autofree char *key = group_key(member);
+    if (!g_hash_table_contains(sizes, key))
+        g_hash_table_insert(sizes, g_strdup(key), g_new0(struct group_size, 1));
+    return g_hash_table_lookup(sizes, key);
+}
+
 void why_rank_culprits(struct why *why)
 {
     list_culprits(why);
-    g_autoptr(GHashTable) sizes = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    g_autoptr(GHashTable) sizes = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
     for (unsigned i = 0; i < why->culprits->len; i++) {
         const struct why_culprit *culprit = why->culprits->pdata[i];
-        char *key = group_key(culprit);
-        size_t size = GPOINTER_TO_SIZE(g_hash_table_lookup(sizes, key));
-        size += culprit->is_group || culprit->has_unlisted ? PROCESSES_LISTED + 1 : 1;
-        g_hash_table_insert(sizes, key, GSIZE_TO_POINTER(size));
+        struct group_size *size = size_of_group(sizes, culprit);
+        size->processes += culprit->is_group || culprit->has_unlisted ? PROCESSES_LISTED + 1 : 1;
+        size->ns += culprit->ns;
     }
     for (unsigned i = 0; i < why->culprits->len; i++) {
         struct why_culprit *culprit = why->culprits->pdata[i];
-        g_autofree char *key = group_key(culprit);
-        if (culprit->who.pid && !culprit->is_group &&
-            GPOINTER_TO_SIZE(g_hash_table_lookup(sizes, key)) > PROCESSES_LISTED)
+        if (!culprit->who.pid || culprit->is_group)
+            continue;
+        const struct group_size *size = size_of_group(sizes, culprit);
+        /* A process that did more than all the rest of its group is not to vanish in it. */
+        bool stands_out = culprit->who_ns > size->ns / 2;
+        if (size->processes > PROCESSES_LISTED && !stands_out)
             absorb(why, culprit);
     }
     list_culprits(why);

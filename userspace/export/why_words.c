@@ -50,18 +50,25 @@ static char *quota_words(const struct why *why)
     return g_string_free(text, false);
 }
 
+static const char *own_service_words(const struct why *why)
+{
+    return why->many_names && !why->service ? " of the same service" : " of its own service";
+}
+
 char *why_culprit_words(const struct why *why, const struct why_culprit *culprit)
 {
     if (culprit->relation == WHY_QUOTA)
         return quota_words(why);
     if (culprit->relation == WHY_OWN_THREADS && !why->many_processes)
         return g_strdup("its own threads");
-    if (culprit->is_mixed && !culprit->service)
-        return g_strdup_printf("further processes, such as %s", culprit->who.process);
+    const char *service = culprit->relation == WHY_NEIGHBOUR ? culprit->service : NULL;
+    if (culprit->is_mixed && !service)
+        return g_strdup_printf("further processes%s, such as %s",
+                               culprit->relation == WHY_OWN_SERVICE ? own_service_words(why) : "",
+                               culprit->who.process);
     GString *text = g_string_new(NULL);
     if (culprit->relation == WHY_OWN_THREADS)
         g_string_append(text, "other threads of ");
-    const char *service = culprit->relation == WHY_NEIGHBOUR ? culprit->service : NULL;
     if (culprit->processes > 1 || culprit->has_unlisted) {
         g_autofree char *count =
             culprit->has_unlisted ? g_strdup("many") : g_strdup_printf("%u", culprit->processes);
@@ -76,8 +83,7 @@ char *why_culprit_words(const struct why *why, const struct why_culprit *culprit
             g_string_append_printf(text, " of %s", service);
     }
     if (culprit->relation == WHY_OWN_SERVICE)
-        g_string_append(text, why->many_names && !why->service ? " of the same service"
-                                                               : " of its own service");
+        g_string_append(text, own_service_words(why));
     return g_string_free(text, false);
 }
 
