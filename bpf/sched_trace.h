@@ -7,8 +7,8 @@
 static __always_inline void note_leaving(struct thread_state *state, enum sched_leave how,
                                          __u64 now)
 {
-    /* It came back and ran without its stack being taken. */
-    if (state->stack_is_due)
+    /* It came back by a switch that the kernel did not report. */
+    if (state->stack_is_due || (state->blocked_ns && state->blocked_ns != NOT_BLOCKED))
         count_lost_block();
     state->blocked_ns = how == LEAVE_RUNNABLE ? NOT_BLOCKED : now;
     state->uninterruptible = how == LEAVE_UNINTERRUPTIBLE;

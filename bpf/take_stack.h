@@ -20,7 +20,8 @@ struct {
 } walks SEC(".maps");
 
 enum {
-    DOORBELL_PAUSE_NS = 2000000
+    DOORBELL_PAUSE_NS = 2000000,
+    STALL_NS = 20000000
 };
 
 static __always_inline struct sampler_counts *own_counts(void)
@@ -113,15 +114,20 @@ __noinline int take_user_stack(struct walk *walk)
     return 0;
 }
 
-/* While the daemon sets this, its room for copies is kept for the regular CPU samples. */
+/* While the daemon sets this, its room for copies is kept for CPU samples and stalls. */
 bool daemon_is_behind;
+
+static __always_inline bool is_stall(const struct sample_record *sample)
+{
+    return sample->purpose == SAMPLE_BLOCKED && sample->woken_ns - sample->blocked_ns >= STALL_NS;
+}
 
 static __always_inline bool send_unfinished(struct walk *walk)
 {
     struct sample_record *sample = &walk->sample;
     sample->header = record_header_now(RECORD_SAMPLE);
     sample->stack = SAMPLE_PART_STACK;
-    bool may_copy = !daemon_is_behind || sample->purpose == SAMPLE_CPU;
+    bool may_copy = !daemon_is_behind || sample->purpose == SAMPLE_CPU || is_stall(sample);
     if (!may_copy || !send_stack_copy(bpf_get_current_task_btf(), walk))
         sample->end = UNWIND_CUT_NO_ROOM;
     return send_sample(sample);

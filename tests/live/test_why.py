@@ -246,14 +246,17 @@ def test_blocked_time_per_stack_is_true(profd, spawn):
 
 
 def test_every_stall_of_a_fast_switcher_is_caught(profd, spawn):
-    switcher = spawn(WAITS, "stall", 8, **ON_ONE_CPU)
-    for _ in range(8):
+    """Unless the kernel does not report the switch back to it, which profd counts."""
+    lost_before = profd.status()["blocked_stacks"]["lost"]
+    switcher = spawn(WAITS, "stall", 16, **ON_ONE_CPU)
+    missed = 0
+    for _ in range(16):
         since, until = switcher.read_line().split()
         span = "--since", f"@{since}", "--until", f"@{until}"
         places = profd.report("why", "--tid", switcher.pid, *span)["blocked"]
         stalls = [place["longest"] for place in places if place["longest"]]
-        stall = max(stalls, key=lambda each: each["ns"])
-        assert "rare_stall" in stall["stack"] and stall["ns"] > 49e6
+        missed += not any("rare_stall" in s["stack"] and s["ns"] > 49e6 for s in stalls)
+    assert missed <= min(profd.status()["blocked_stacks"]["lost"] - lost_before, 4)
 
 
 def test_redis_beside_a_hog(start_profd, tmp_path):
