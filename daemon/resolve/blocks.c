@@ -39,6 +39,7 @@ struct blocks {
     /* Both by the blocked thread's tid. */
     GHashTable *wakings, *ongoing;
     uint64_t pruned_ns;
+    struct kernel_roles roles;
 };
 
 static void ongoing_free(void *data)
@@ -64,13 +65,19 @@ void blocks_free(struct blocks *blocks)
     g_free(blocks);
 }
 
+static struct kernel_roles *roles_of(struct pipeline *pipeline)
+{
+    pipeline->blocks->roles.symbols = pipeline->kernel;
+    return &pipeline->blocks->roles;
+}
+
 void blocks_add_waker(struct pipeline *pipeline, const struct sample_record *sample)
 {
     struct process *process = pipeline_process(pipeline, sample);
     struct walked_stack stack;
     pipeline_walk(pipeline, process, sample, &stack);
-    kernel_stack_trim_tracing(pipeline->kernel, &stack);
-    enum rec_waker kind = kernel_stack_find_waker(pipeline->kernel, &stack);
+    kernel_stack_trim_tracing(roles_of(pipeline), &stack);
+    enum rec_waker kind = kernel_stack_find_waker(roles_of(pipeline), &stack);
     if (kind == REC_WAKER_THREAD && sample->task.tid == THREAD_IDLE)
         kind = REC_WAKER_INTERRUPT;
     if (kind == REC_WAKER_THREAD && sample->task.tid == THREAD_OUTSIDE)
@@ -118,7 +125,7 @@ void blocks_add(struct pipeline *pipeline, const struct sample_record *sample)
     struct process *process = pipeline_process(pipeline, sample);
     struct walked_stack stack;
     pipeline_walk(pipeline, process, sample, &stack);
-    kernel_stack_trim_nudge(pipeline->kernel, &stack);
+    kernel_stack_trim_nudge(roles_of(pipeline), &stack);
     struct rec_block block = {
         .thread = identities_thread(pipeline->identities, &sample->task, sample->header.time_ns),
         .stack = pipeline_name(pipeline, process, sample, &stack),

@@ -33,21 +33,23 @@ static inline bool event_has_target(enum rec_event_kind kind)
 }
 
 /* An event earlier than the last one gets that one's time. */
-static inline void event_log_add(struct event_log *log, const struct rec_event *event)
+static inline __attribute__((always_inline)) void event_log_add(struct event_log *log,
+                                                                const struct rec_event *event)
 {
     uint64_t time = MAX(event->time_ns >> EVENT_TIME_SHIFT, log->time);
     put_number(log->times, time - log->time);
     log->time = time;
 
     bool other_cpu = event->cpu != log->cpu;
-    g_string_append_c(log->details, (char)(event->kind | event->left_in << EVENT_LOG_STATE_SHIFT |
-                                           (event->outside ? EVENT_LOG_OUTSIDE : 0) |
-                                           (other_cpu ? EVENT_LOG_OTHER_CPU : 0)));
+    uint8_t *at = begin_bytes(log->details, 1 + 3 * VARINT_MOST_BYTES);
+    *at++ = event->kind | event->left_in << EVENT_LOG_STATE_SHIFT |
+            (event->outside ? EVENT_LOG_OUTSIDE : 0) | (other_cpu ? EVENT_LOG_OTHER_CPU : 0);
     if (other_cpu)
-        put_number(log->details, log->cpu = event->cpu);
-    put_number(log->details, event->thread);
+        at = encode_number(at, log->cpu = event->cpu);
+    at = encode_number(at, event->thread);
     if (event_has_target(event->kind))
-        put_number(log->details, event->target_cpu);
+        at = encode_number(at, event->target_cpu);
+    end_bytes(log->details, at);
 }
 
 struct event_cursor {

@@ -11,13 +11,34 @@
 enum {
     VARINT_BITS = 7,
     VARINT_MORE = 0x80,
+    VARINT_MOST_BYTES = 10,
 };
+
+/* Returns the end of out, with room for so many bytes. end_bytes() takes where they stop. */
+static inline uint8_t *begin_bytes(GString *out, size_t most)
+{
+    size_t size = out->len;
+    if (G_UNLIKELY(size + most >= out->allocated_len))
+        g_string_set_size(out, size + most);
+    return (uint8_t *)out->str + size;
+}
+
+static inline void end_bytes(GString *out, const uint8_t *end)
+{
+    out->len = end - (const uint8_t *)out->str;
+}
+
+static inline uint8_t *encode_number(uint8_t *at, uint64_t value)
+{
+    for (; value >= VARINT_MORE; value >>= VARINT_BITS)
+        *at++ = value | VARINT_MORE;
+    *at++ = value;
+    return at;
+}
 
 static inline void put_number(GString *out, uint64_t value)
 {
-    for (; value >= VARINT_MORE; value >>= VARINT_BITS)
-        g_string_append_c(out, (char)(value | VARINT_MORE));
-    g_string_append_c(out, (char)value);
+    end_bytes(out, encode_number(begin_bytes(out, VARINT_MOST_BYTES), value));
 }
 
 /* Takes a difference as unsigned arithmetic leaves it. */

@@ -18,15 +18,22 @@ enum {
     HOLDER_SLOTS = HOLDER_THREADS + (HOLDER_TIERS - 1) * HOLDER_GROUPS + 1
 };
 
+struct holder {
+    struct thread *thread; /* referenced */
+    uint64_t ns;
+};
+
 struct holders {
     uint8_t count[HOLDER_TIERS];
+    uint8_t breadths[HOLDER_SLOTS]; /* the first tier that finds all of a slot's threads alike */
+    /* Brief turns of threads that found no room. One of them, by lot, stands for them all. */
+    struct holder drawn;
     uint64_t ns_without_thread[REC_HOLDER_QUOTA + 1]; /* by kind */
-    struct holder {
-        struct thread *thread; /* referenced */
-        uint64_t ns;
-        int breadth; /* the first tier that finds all of its threads alike */
-    } slots[HOLDER_SLOTS];
+    struct holder slots[HOLDER_SLOTS];
 };
+
+struct holders *holders_new(void);
+void holders_free(struct holders *holders);
 
 void holders_add(struct holders *holders, const struct thread *waiter, struct thread *holder,
                  uint64_t ns);
@@ -51,4 +58,5 @@ enum {
 };
 
 /* Longest first. Returns how many there are. */
-uint32_t holders_list(const struct holders *holders, struct holder_row rows[HOLDER_ROWS]);
+uint32_t holders_list(struct holders *holders, const struct thread *waiter,
+                      struct holder_row rows[HOLDER_ROWS]);

@@ -2,6 +2,10 @@
 
 #define NO_EVENT UINT64_MAX
 
+enum {
+    CLAIM_CPU_BITS = 14
+};
+
 struct ring_reader {
     uint64_t next_ns; /* the time of the event at tail */
     uint64_t last_ns; /* of the one before */
@@ -14,7 +18,9 @@ struct sched_merge {
     struct sched_ring *rings;
     uint32_t mask, cpus;
     struct ring_reader *readers;
-    struct ring_reader **heap; /* the earliest first */
+    /* A tournament: each node is the larger of its two children, and the CPUs' claims are leaves.
+     */
+    uint64_t *claims;
 };
 
 struct sched_merge *sched_merge_new(struct sched_ring *rings, const __u64 *words,
@@ -26,7 +32,7 @@ struct sched_merge *sched_merge_new(struct sched_ring *rings, const __u64 *words
         .mask = ring_words - 1,
         .cpus = cpus,
         .readers = g_new(struct ring_reader, cpus),
-        .heap = g_new(struct ring_reader *, cpus),
+        .claims = g_new0(uint64_t, 2 * (size_t)cpus),
     };
     for (uint32_t cpu = 0; cpu < cpus; cpu++)
         merge->readers[cpu] =
@@ -39,7 +45,7 @@ void sched_merge_free(struct sched_merge *merge)
     if (!merge)
         return;
     g_free(merge->readers);
-    g_free(merge->heap);
+    g_free(merge->claims);
     g_free(merge);
 }
 
@@ -56,16 +62,22 @@ static inline void peek(struct ring_reader *reader, uint32_t mask)
     reader->next_ns = NO_EVENT;
 }
 
-static inline void sift_down(struct ring_reader **heap, uint32_t count, uint32_t at)
+/* The older a CPU's next event, the larger its claim. It is 0 without one that is due. */
+static inline uint64_t claim_of(const struct ring_reader *reader, uint64_t until_ns)
 {
-    struct ring_reader *moving = heap[at];
-    for (uint32_t child; (child = 2 * at + 1) < count; at = child) {
-        child += child + 1 < count && heap[child + 1]->next_ns < heap[child]->next_ns;
-        if (moving->next_ns <= heap[child]->next_ns)
-            break;
-        heap[at] = heap[child];
+    return reader->next_ns > until_ns
+               ? 0
+               : (until_ns - reader->next_ns + 1) << CLAIM_CPU_BITS | reader->cpu;
+}
+
+/* Returns the largest claim of all. Unlike a heap's, its steps need no branch. */
+static inline uint64_t enter_claim(uint64_t *claims, uint32_t leaf, uint64_t claim)
+{
+    for (uint32_t node = leaf; node > 1; node /= 2) {
+        claims[node] = claim;
+        claim = MAX(claim, claims[node ^ 1]);
     }
-    heap[at] = moving;
+    return claim;
 }
 
 static inline uint32_t feed_one(struct ring_reader *reader, uint32_t mask,
@@ -78,32 +90,31 @@ static inline uint32_t feed_one(struct ring_reader *reader, uint32_t mask,
     reader->last_ns = reader->next_ns;
     timeline_event(timeline, reader->cpu, reader->last_ns, word, extra);
     peek(reader, mask);
+    if (reader->head - reader->tail > 1)
+        timeline_expect(timeline, reader->words[reader->tail & mask],
+                        reader->words[(reader->tail + 1) & mask]);
     return event_is_counted(event_kind(word));
 }
 
 uint64_t sched_merge_until(struct sched_merge *merge, uint64_t until_ns, struct timeline *timeline)
 {
-    struct ring_reader **heap = merge->heap;
-    uint32_t count = 0;
+    uint64_t largest = 0;
     for (uint32_t cpu = 0; cpu < merge->cpus; cpu++) {
         struct ring_reader *reader = &merge->readers[cpu];
         reader->head = __atomic_load_n(&merge->rings[cpu].head, __ATOMIC_ACQUIRE);
         peek(reader, merge->mask);
-        if (reader->next_ns <= until_ns)
-            heap[count++] = reader;
+        largest = enter_claim(merge->claims, merge->cpus + cpu, claim_of(reader, until_ns));
     }
-    for (uint32_t at = count / 2; at-- > 0;)
-        sift_down(heap, count, at);
 
     uint64_t events = 0;
-    while (count) {
-        struct ring_reader *earliest = heap[0];
-        events += feed_one(earliest, merge->mask, timeline);
-        if (earliest->next_ns > until_ns) {
-            __atomic_store_n(&merge->rings[earliest->cpu].tail, earliest->tail, __ATOMIC_RELEASE);
-            heap[0] = heap[--count];
-        }
-        sift_down(heap, count, 0);
+    while (largest) {
+        uint32_t cpu = largest & ((1 << CLAIM_CPU_BITS) - 1);
+        struct ring_reader *reader = &merge->readers[cpu];
+        events += feed_one(reader, merge->mask, timeline);
+        uint64_t claim = claim_of(reader, until_ns);
+        if (!claim)
+            __atomic_store_n(&merge->rings[cpu].tail, reader->tail, __ATOMIC_RELEASE);
+        largest = enter_claim(merge->claims, merge->cpus + cpu, claim);
     }
     return events;
 }

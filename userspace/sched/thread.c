@@ -29,11 +29,11 @@ struct thread *thread_new(const struct task_info *info, uint64_t now_ns)
     return thread;
 }
 
-static uint32_t report_holders(const struct holders *holders, GArray *reported,
-                               struct digest_draft *draft)
+static uint32_t report_holders(const struct thread *thread, struct holders *holders,
+                               GArray *reported, struct digest_draft *draft)
 {
     struct holder_row rows[HOLDER_ROWS];
-    uint32_t count = holders_list(holders, rows);
+    uint32_t count = holders_list(holders, thread, rows);
     for (const struct holder_row *row = rows; row < rows + count; row++) {
         struct rec_holder holder = {row->kind, row->thread ? thread_number(row->thread, draft) : 0,
                                     row->ns};
@@ -53,52 +53,48 @@ static void report_wait(struct thread *thread, const struct wait *wait, struct d
         .cpu = wait->cpu,
         .start_ns = wait->start_ns,
         .end_ns = wait->end_ns,
-        .holder_count = report_holders(&wait->holders, draft->digest->wait_holders, draft),
+        .holder_count = report_holders(thread, wait->holders, draft->digest->wait_holders, draft),
     };
     g_array_append_val(draft->digest->waits, row);
 }
 
-/* Takes the wait's holders. */
-static void keep_if_notable(struct thread *thread, struct wait *wait, struct digest_draft *draft)
+/* Returns the holders that are no longer needed. */
+static struct holders *keep_if_notable(struct thread *thread, struct wait wait,
+                                       struct digest_draft *draft)
 {
     struct wait *longest = &thread->tally->longest;
-    uint64_t ns = wait->end_ns - wait->start_ns;
+    uint64_t ns = wait.end_ns - wait.start_ns;
     if (ns >= LONG_WAIT_NS) {
-        report_wait(thread, wait, draft);
+        report_wait(thread, &wait, draft);
     } else if (ns >= BRIEF_WAIT_NS && ns > longest->end_ns - longest->start_ns) {
-        holders_clear(&longest->holders);
-        *longest = *wait;
-        return;
+        struct holders *briefer = longest->holders;
+        *longest = wait;
+        return briefer;
     }
-    holders_clear(&wait->holders);
+    return wait.holders;
 }
 
-static void settle_latest_holders(struct thread *thread)
+static struct holders *settle_latest_holders(struct thread *thread)
 {
     struct tally *tally = thread->tally;
+    struct holders *latest = g_steal_pointer(&tally->latest) ?: holders_new();
     if (tally->throttled_ns)
-        holders_blame_quota(&tally->latest, thread, tally->throttled_ns);
+        holders_blame_quota(latest, thread, tally->throttled_ns);
     tally->throttled_ns = 0;
-    holders_add_all(&tally->behind, thread, &tally->latest);
+    holders_add_all(&tally->behind, thread, latest);
+    if (tally->earlier) {
+        holders_add_all(latest, thread, tally->earlier);
+        g_clear_pointer(&tally->earlier, holders_free);
+    }
+    return latest;
 }
 
 static void end_notable_wait(struct thread *thread, bool runs, uint64_t now_ns,
                              struct digest_draft *draft)
 {
-    struct tally *tally = thread->tally;
-    settle_latest_holders(thread);
-    struct wait wait = {thread->entered_ns, now_ns, (uint32_t)thread->cpu, tally->latest};
-    memset(&tally->latest, 0, offsetof(struct holders, slots));
-    tally->has_holders = false;
-    if (tally->earlier) {
-        holders_add_all(&wait.holders, thread, tally->earlier);
-        holders_clear(tally->earlier);
-        g_clear_pointer(&tally->earlier, g_free);
-    }
-    if (runs)
-        keep_if_notable(thread, &wait, draft);
-    else
-        holders_clear(&wait.holders);
+    struct wait wait = {thread->entered_ns, now_ns, (uint32_t)thread->cpu,
+                        settle_latest_holders(thread)};
+    holders_free(runs ? keep_if_notable(thread, wait, draft) : wait.holders);
 }
 
 void thread_end_wait(struct thread *thread, struct thread *holder, bool runs, uint64_t now_ns,
@@ -106,7 +102,7 @@ void thread_end_wait(struct thread *thread, struct thread *holder, bool runs, ui
 {
     struct tally *tally = thread->tally;
     uint64_t ns = now_ns - thread->entered_ns;
-    if (ns < BRIEF_WAIT_NS && !tally->has_holders && !tally->throttled_ns) {
+    if (ns < BRIEF_WAIT_NS && !tally->latest && !tally->earlier && !tally->throttled_ns) {
         holders_add(&tally->behind, thread, holder, ns);
     } else {
         thread_charge_wait(thread, holder, now_ns);
@@ -152,14 +148,9 @@ void thread_report_rest(struct thread *thread, uint64_t until_ns, struct digest_
 static void report_unfinished_wait(struct thread *thread, uint64_t now_ns)
 {
     struct tally *tally = thread->tally;
-    if (!tally->has_holders ||
-        (thread->quota_us && now_ns - thread->entered_ns < LONGEST_THROTTLING_NS))
-        return;
-    settle_latest_holders(thread);
-    if (!tally->earlier)
-        tally->earlier = g_new0(struct holders, 1);
-    holders_add_all(tally->earlier, thread, &tally->latest);
-    holders_clear(&tally->latest);
+    if (tally->latest &&
+        (!thread->quota_us || now_ns - thread->entered_ns >= LONGEST_THROTTLING_NS))
+        tally->earlier = settle_latest_holders(thread);
 }
 
 static uint32_t report_buckets(struct tally *tally, GArray *reported)
@@ -190,7 +181,8 @@ void thread_report_tally(struct thread *thread, uint64_t until_ns, struct digest
     row.migrations = tally->migrations;
     row.longest_wait_ns = tally->longest_wait_ns;
     row.bucket_count = report_buckets(tally, draft->digest->buckets);
-    row.holder_count = report_holders(&tally->behind, draft->digest->activity_holders, draft);
+    row.holder_count =
+        report_holders(thread, &tally->behind, draft->digest->activity_holders, draft);
     if (tally->behind.ns_without_thread[REC_HOLDER_QUOTA]) {
         row.quota_us = thread->quota_us;
         row.quota_period_us = thread->quota_period_us;
@@ -200,8 +192,8 @@ void thread_report_tally(struct thread *thread, uint64_t until_ns, struct digest
         report_wait(thread, &tally->longest, draft);
 
     holders_clear(&tally->behind);
-    holders_clear(&tally->longest.holders);
-    tally->longest.start_ns = tally->longest.end_ns = 0;
+    holders_free(tally->longest.holders);
+    tally->longest = (struct wait){0};
     memset(tally, 0, offsetof(struct tally, charged_until_ns));
     tally->start_ns = until_ns;
 }

@@ -12,7 +12,7 @@ enum {
 struct wait {
     uint64_t start_ns, end_ns;
     uint32_t cpu;
-    struct holders holders;
+    struct holders *holders;
 };
 
 /* Only threads that did something in the open span have one. */
@@ -28,13 +28,12 @@ struct tally {
     uint64_t throttled_ns;
     /*
      * Its holders since they last joined behind; and those before, once it outlasts a span. Most
-     * waits are brief, and have only the one that they end behind: those leave both alone.
+     * waits are brief, and have only the one that they end behind: those leave both NULL.
      */
-    bool has_holders;
-    struct holders latest, *earlier;
+    struct holders *latest, *earlier;
 
-    struct holders behind;
     struct wait longest; /* of those too brief to be reported by themselves */
+    struct holders behind;
     uint16_t buckets[WAIT_BUCKETS];
 };
 
@@ -97,8 +96,9 @@ static inline void thread_charge_wait(struct thread *thread, struct thread *hold
     struct tally *tally = thread->tally;
     if (now_ns == tally->charged_until_ns)
         return;
-    holders_add(&tally->latest, thread, holder, now_ns - tally->charged_until_ns);
-    tally->has_holders = true;
+    if (!tally->latest)
+        tally->latest = holders_new();
+    holders_add(tally->latest, thread, holder, now_ns - tally->charged_until_ns);
     tally->charged_until_ns = now_ns;
 }
 

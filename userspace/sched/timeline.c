@@ -4,6 +4,10 @@
 
 #include "sched/states.h"
 
+enum {
+    CACHE_LINE_BYTES = 64
+};
+
 static const enum rec_state state_after[] = {
     [LEAVE_RUNNABLE] = REC_WAITING,
     [LEAVE_SLEEPING] = REC_SLEEPING,
@@ -190,6 +194,25 @@ void timeline_event(struct timeline *timeline, uint32_t cpu, uint64_t time_ns, u
         set_current(timeline, cpu, thread);
     else if (thread_is_real(thread))
         on_thread_event(timeline, cpu, thread, word, extra);
+}
+
+static inline void prefetch(const void *object, size_t bytes)
+{
+    for (size_t at = 0; at < bytes + CACHE_LINE_BYTES - 1; at += CACHE_LINE_BYTES)
+        __builtin_prefetch((const char *)object + at);
+}
+
+/* Among thousands of threads, one that wakes has left the caches. Finding its tally takes two
+ * steps. */
+void timeline_expect(struct timeline *timeline, uint64_t next, uint64_t after_next)
+{
+    if (event_kind(after_next) == EVENT_WAKING)
+        prefetch(find(timeline, event_thread(after_next)), offsetof(struct thread, info));
+    if (event_kind(next) != EVENT_WAKING)
+        return;
+    const struct tally *tally = find(timeline, event_thread(next))->tally;
+    if (tally)
+        prefetch(tally, offsetof(struct tally, behind.slots[HOLDER_THREADS]));
 }
 
 bool timeline_needs_census(const struct timeline *timeline)

@@ -17,6 +17,9 @@ void timeline_free(struct timeline *timeline);
 void timeline_event(struct timeline *timeline, uint32_t cpu, uint64_t time_ns, uint64_t word,
                     const __u64 *extra);
 
+/* Starts to fetch what a CPU's next two words will need. Either may be any word at all. */
+void timeline_expect(struct timeline *timeline, uint64_t next, uint64_t after_next);
+
 /*
  * After a gap only a census says what the threads off the CPUs are doing. Give all events up to its
  * start, call begin, give those up to its end, and call end. It also brings sleepers' names up to
