@@ -64,7 +64,9 @@ static __always_inline bool end_block(struct thread_state *state, struct block_b
     if (state->blocked_ns > now || state->stack_is_due)
         return false;
     __u64 ns = now - (state->blocked_ns ? state->blocked_ns : started_ns);
-    __u64 weight_ns = block_choose(budget, &state->usual_block_ns, ns, now);
+    /* Each stack of its own would wake profd again. */
+    __u64 weight_ns =
+        state->is_profds ? BLOCK_NOT_TAKEN : block_choose(budget, &state->usual_block_ns, ns, now);
     if (weight_ns == BLOCK_NOT_TAKEN) {
         state->blocked_ns = NOT_BLOCKED;
         return false;

@@ -4,8 +4,6 @@
 #include "probe_filter.h"
 #include "take_stack.h"
 
-const volatile __u32 own_pid;
-
 static __always_inline bool sample_hit(void *context, union probe_filter filter)
 {
     struct walk *walk = begin_sample(SCRATCH_PROBE, SAMPLE_EXTRA);
@@ -14,8 +12,7 @@ static __always_inline bool sample_hit(void *context, union probe_filter filter)
     struct sample_record *sample = &walk->sample;
     const struct task_info *task = &sample->task;
     if (!describe_task(bpf_get_current_task_btf(), &sample->task, SCRATCH_PROBE) ||
-        (filter.pid ? task->pid != filter.pid
-                    : task->pid == own_pid || task->parent_pid == own_pid))
+        (filter.pid ? task->pid != filter.pid : is_profds(task)))
         return true;
     sample->weight_ns = 1;
     if (filter.kernel_stack)

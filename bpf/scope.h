@@ -167,6 +167,13 @@ static __always_inline bool describe_task(const struct task_struct *task, struct
     return true;
 }
 
+const volatile __u32 own_pid;
+
+static __always_inline bool is_profds(const struct task_info *task)
+{
+    return task->pid == own_pid || task->parent_pid == own_pid;
+}
+
 /* The daemon runs this on itself before it attaches anything. */
 SEC("raw_tp")
 int learn_scope(void *context)

@@ -42,6 +42,7 @@ struct walk {
     struct mapped_range range; /* the previous frame's */
     struct unwind_rule generated_rule;
     __u64 frame_limit;
+    __u64 can_wait; /* it stopped only for want of a page's rules, which can be read later too */
     __u64 window_address;
     __u64 window[STACK_WINDOW_BYTES / sizeof(__u64)];
     struct sample_record sample;
@@ -184,8 +185,10 @@ __noinline int walk_one_frame(struct walk *walk, const struct code_table *table)
         for (__u32 part = 0; part < UNWIND_LINE_PARTS && number == UNWIND_IN_LATER_PART; part++)
             number = find_rule_in_part(frame, part);
         rule = bpf_map_lookup_elem(&unwind_rules, &number);
-        if (!rule || rule->kind == UNWIND_UNLEARNED)
+        if (!rule || rule->kind == UNWIND_UNLEARNED) {
+            walk->can_wait = table && table->files_stay;
             return false;
+        }
     } else {
         find_generated_rule(walk, table);
     }

@@ -21,6 +21,7 @@ struct {
 
 enum {
     DOORBELL_PAUSE_NS = 2000000,
+    COPIES_PER_DOORBELL = 32,
     STALL_NS = 20000000
 };
 
@@ -101,6 +102,7 @@ __noinline int take_user_stack(struct walk *walk)
     if (!walk || !begin_user_stack(task, walk))
         return 0;
     __u16 kernel_frames = walk->sample.frame_count;
+    walk->can_wait = false;
     begin_python_walk(&walk->python);
     if (!walk_user_stack(walk)) {
         python_stack_clear(&walk->python.stack);
@@ -146,12 +148,15 @@ __noinline int send_stack(struct walk *walk)
     bool unfinished = sample->end == UNWIND_GOES_ON;
     bool sent = unfinished ? send_unfinished(walk) : send_by_stack_map(sample, counts);
 
-    /* The sooner the daemon learns, the fewer copies; and a brief process's files are still there.
-     */
+    /* A brief process's files must be opened while they are there. Waking costs many copies. */
     __u64 now = sample->header.time_ns;
-    if ((unfinished || used > sample_ring_bytes / 4) &&
+    counts->waiting_copies += unfinished;
+    bool is_urgent =
+        unfinished && (!walk->can_wait || counts->waiting_copies >= COPIES_PER_DOORBELL);
+    if ((is_urgent || used > sample_ring_bytes / 4) &&
         now - counts->last_doorbell_ns > DOORBELL_PAUSE_NS) {
         counts->last_doorbell_ns = now;
+        counts->waiting_copies = 0;
         wake_daemon();
     }
     return sent;

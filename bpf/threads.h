@@ -18,7 +18,8 @@ struct thread_state {
     __u32 thread;
     bool uninterruptible;
     bool stack_is_due; /* when it next runs */
-    __u64 blocked_ns;  /* since when; 0 if since before profd started */
+    bool is_profds;
+    __u64 blocked_ns; /* since when; 0 if since before profd started */
     __u64 usual_block_ns;
     /* Of its run queue's time under a CPU quota: where it is counted, and how much it was. */
     const void *queue;
@@ -88,6 +89,7 @@ static __noinline __u32 announce(struct task_struct *task, __u64 now)
         state) {
         state->thread = thread;
         state->fingerprint = print;
+        state->is_profds = is_profds(&info);
     }
     return thread;
 }

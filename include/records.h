@@ -137,8 +137,8 @@ enum {
 /* One CPU's, which only it writes. */
 struct sampler_counts {
     __u64 idle, outside, ring_full, skipped, spills, extra_lost, blocked_lost;
-    __u64 last_busy_tick_ns, last_period_ns, last_doorbell_ns;
+    __u64 last_busy_tick_ns, last_period_ns, last_doorbell_ns, waiting_copies;
     __u64 probing;
-    __u64 unused[5];
+    __u64 unused[4];
 };
 _Static_assert(sizeof(struct sampler_counts) % 64 == 0, "CPUs share no cache line");

@@ -32,7 +32,8 @@ struct code_table {
     /* The kernel address of its perf map's inode, which the daemon holds open; or 0. */
     __u64 jit_map_inode;
     struct unwind_rule generated_rule;
-    __u64 python_minor; /* of the interpreter in its ranges, if that can be read; or 0 */
+    __u32 python_minor; /* of the interpreter in its ranges, if that can be read; or 0 */
+    __u32 files_stay;   /* each is open already, or will be there after the process has gone */
     struct mapped_range ranges[MAPPED_RANGES];
 };
 

@@ -9,8 +9,6 @@
 #include "capture/sideband.h"
 #include "sched/merge.h"
 
-/* While samples come, the rings are read this often; else once a span. */
-#define BUSY_TICK_NS (250 * NS_PER_MS)
 #define SPAN_NS NS_PER_S
 #define FLUSH_NS (3 * NS_PER_S)
 #define SYNC_PAUSE_NS (5 * NS_PER_MS)
@@ -264,8 +262,10 @@ static void tick(struct capture *capture)
     } else if (capture->batch->entries->len || capture->batch->health.count[HEALTH_SCHED_EVENTS]) {
         send_batch(capture, time_ns, BATCH_GOES_ON);
     }
-    uint64_t next_ns = MIN(capture->span_end_ns, capture->window_end_ns);
-    schedule_tick(capture, capture->has_samples ? MIN(next_ns, time_ns + BUSY_TICK_NS) : next_ns);
+    /* Without CPU samples, nothing is needed before the span that ends in the next flush. */
+    uint64_t flush_ns = next_aligned(capture, capture->flushed_ns + FLUSH_NS - 1, SPAN_NS);
+    schedule_tick(capture, MIN(capture->has_samples ? capture->span_end_ns : flush_ns,
+                               capture->window_end_ns));
 }
 
 static int on_timer(sd_event_source *source, uint64_t time_us, void *capture)

@@ -98,7 +98,8 @@ static const struct mapping *meet(struct unwinder *unwinder, struct process *pro
                                   : mappings_find(process->mappings, pc);
     if (!mapping || mapping->kind == MAPPING_JITDUMP || frame_kind(pc) != FRAME_GENERATED)
         return NULL;
-    if (mapping->kind != MAPPING_GENERATED && !mapping->file)
+    if (mapping->kind != MAPPING_GENERATED && !mapping->file &&
+        !code_files_bind_known(unwinder->files, mapping))
         code_files_bind(unwinder->files, mapping, sample->task.tid,
                         roots_find(unwinder->roots, sample));
     if (!mapping->file)
@@ -206,6 +207,15 @@ static void fill_ranges(struct code_table *table, struct process *process, uint6
     }
 }
 
+static bool files_stay(const struct unwinder *unwinder, const struct process *process)
+{
+    array_each (struct mapping, mapping, process->mappings)
+        if (mapping->kind != MAPPING_VDSO && !mapping->file &&
+            !code_files_is_installed(unwinder->files, mapping->device, mapping->path))
+            return false;
+    return true;
+}
+
 void unwinder_teach(struct unwinder *unwinder, struct process *process,
                     const struct sample_record *sample)
 {
@@ -222,6 +232,7 @@ void unwinder_teach(struct unwinder *unwinder, struct process *process,
         .jit_map_inode = process->jit.map_inode,
         .generated_rule = frame_habit_rule(process->jit.habit),
         .python_minor = python_build_minor(process->python),
+        .files_stay = files_stay(unwinder, process),
     };
     /* The table has all generated code, whether or not a stack has met it. */
     array_each (struct mapping, mapping, process->mappings)

@@ -9,8 +9,10 @@
 #include "frame.h"
 #include "process/mapped_file.h"
 
-/* Long enough that the next compiler of a build finds the last one's rules still there. */
 #define LINGER_NS (2 * NS_PER_S)
+/* Such a file pins nothing, and the next compiler of a build finds the last one's rules there. */
+#define INSTALLED_LINGER_NS (60 * NS_PER_S)
+#define ANY_CHANGE INT64_MAX
 
 struct code_files {
     struct elf_reader *reader;
@@ -18,6 +20,7 @@ struct code_files {
     GHashTable *by_identity; /* owns the files */
     GHashTable *by_number;
     uint32_t last_number;
+    uint64_t usr_device;
     uint64_t failures;
 };
 
@@ -27,9 +30,17 @@ static unsigned identity_hash(const void *key)
     return (unsigned)hash_word(identity->device, identity->inode);
 }
 
-static gboolean identity_equal(const void *a, const void *b)
+static gboolean identity_equal(const void *left, const void *right)
 {
-    return memcmp(a, b, sizeof(struct file_identity)) == 0;
+    const struct file_identity *a = left, *b = right;
+    return a->device == b->device && a->inode == b->inode &&
+           (a->changed_ns == b->changed_ns || MAX(a->changed_ns, b->changed_ns) == ANY_CHANGE);
+}
+
+static struct file_identity identity_of(const struct stat *status)
+{
+    return (struct file_identity){status->st_dev, status->st_ino,
+                                  status->st_ctim.tv_sec * NS_PER_S + status->st_ctim.tv_nsec};
 }
 
 static void file_free(void *data)
@@ -49,6 +60,8 @@ struct code_files *code_files_new(struct elf_reader *reader, struct errands *err
     files->errands = errands;
     files->by_identity = g_hash_table_new_full(identity_hash, identity_equal, NULL, file_free);
     files->by_number = g_hash_table_new(NULL, NULL);
+    struct stat usr;
+    files->usr_device = stat("/usr", &usr) == 0 ? usr.st_dev : 0;
     return files;
 }
 
@@ -114,6 +127,11 @@ static bool holds_generated_code(const struct mapping *mapping, int fd, bool is_
     return g_str_has_prefix(mapping->path, "/memfd:") && !is_elf;
 }
 
+static bool fits_in_frames(const struct mapping *mapping)
+{
+    return mapping->offset + (mapping->end - mapping->start) <= UINT64_C(1) << FRAME_OFFSET_BITS;
+}
+
 static struct code_file *find_vdso(struct code_files *files, const struct mapping *mapping)
 {
     const struct file_identity none = {0};
@@ -133,22 +151,18 @@ static struct code_file *find_file(struct code_files *files, const struct mappin
 {
     g_autoptr(GError) error = NULL;
     struct mapped_file_facts facts = {0};
-    const struct stat *status = &facts.status;
     auto_fd int fd = -1;
     if (mapping->kind == MAPPING_VDSO)
         fail(&error, ENOTSUP, "the vDSO of a 32-bit process is not read");
     else
         fd = mapped_file_open(files->errands, mapping, tid, root_fd, &facts, &error);
-    if (holds_generated_code(mapping, fd, facts.is_elf) ||
-        mapping->offset + (mapping->end - mapping->start) > UINT64_C(1) << FRAME_OFFSET_BITS)
+    if (holds_generated_code(mapping, fd, facts.is_elf) || !fits_in_frames(mapping))
         return NULL;
 
     /* A file that cannot be had is known by its interned path, where a time would be. */
     struct file_identity identity = {mapping->device, mapping->inode, -(intptr_t)mapping->path};
     if (fd >= 0)
-        identity =
-            (struct file_identity){status->st_dev, status->st_ino,
-                                   status->st_ctim.tv_sec * NS_PER_S + status->st_ctim.tv_nsec};
+        identity = identity_of(&facts.status);
     struct code_file *file = g_hash_table_lookup(files->by_identity, &identity);
     if (file)
         return file;
@@ -170,6 +184,34 @@ void code_files_bind(struct code_files *files, struct mapping *mapping, uint32_t
         mapping->kind = MAPPING_GENERATED;
 }
 
+/* While a file is open, its inode cannot pass to another. */
+bool code_files_bind_known(struct code_files *files, struct mapping *mapping)
+{
+    struct file_identity identity = {mapping->device, mapping->inode, ANY_CHANGE};
+    struct code_file *file = g_hash_table_lookup(files->by_identity, &identity);
+    struct stat status;
+    if (mapping->kind != MAPPING_FILE || !file || !file->elf || !fits_in_frames(mapping) ||
+        !elf_file_status(file->elf, &status) || mapped_file_has_changed(&status, mapping) ||
+        identity_of(&status).changed_ns != file->identity.changed_ns)
+        return false;
+    code_file_ref(mapping->file = file);
+    return true;
+}
+
+bool code_files_is_installed(const struct code_files *files, uint64_t device, const char *path)
+{
+    return device == files->usr_device && g_str_has_prefix(path, "/usr/");
+}
+
+static bool lingers(const struct code_files *files, const struct code_file *file, uint64_t now_ns)
+{
+    struct stat status;
+    return now_ns < file->unused_since_ns + LINGER_NS ||
+           (now_ns < file->unused_since_ns + INSTALLED_LINGER_NS && file->elf &&
+            code_files_is_installed(files, file->identity.device, file->path) &&
+            elf_file_status(file->elf, &status) && status.st_nlink);
+}
+
 void code_files_expire(struct code_files *files, uint64_t now_ns)
 {
     GHashTableIter each;
@@ -181,7 +223,7 @@ void code_files_expire(struct code_files *files, uint64_t now_ns)
         /* By the clock, since samples that the kernel has taken until now may still name it. */
         if (!file->unused_since_ns)
             file->unused_since_ns = clock_ns(CLOCK_MONOTONIC);
-        if (now_ns >= file->unused_since_ns + LINGER_NS) {
+        if (!lingers(files, file, now_ns)) {
             g_hash_table_remove(files->by_number, GUINT_TO_POINTER(file->number));
             g_hash_table_iter_remove(&each);
         }

@@ -30,6 +30,10 @@ struct errands *code_files_errands(const struct code_files *files);
 /* Gives a mapping of a file its file; or makes it generated code, if that is what the file holds.
  */
 void code_files_bind(struct code_files *files, struct mapping *mapping, uint32_t tid, int root_fd);
+/* The same at far less cost, if the file is open already. Returns whether it was. */
+bool code_files_bind_known(struct code_files *files, struct mapping *mapping);
+/* Whether it is one of this host's installed files, which no container takes away with it. */
+bool code_files_is_installed(const struct code_files *files, uint64_t device, const char *path);
 struct code_file *code_files_find(const struct code_files *files, uint32_t number);
 
 /* Keeps the first cause of a file's failure. */

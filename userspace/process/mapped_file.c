@@ -29,8 +29,7 @@ static bool is_mapped_inode(int fd, const struct mapping *mapping, struct stat *
            (filesystem.f_type == OVERLAYFS_SUPER_MAGIC || filesystem.f_type == BTRFS_SUPER_MAGIC);
 }
 
-/* Once nobody maps a file, it can be overwritten, or its inode given to another. */
-static bool changed_since_mapped(const struct stat *status, const struct mapping *mapping)
+bool mapped_file_has_changed(const struct stat *status, const struct mapping *mapping)
 {
     if (mapping->kind == MAPPING_JITDUMP)
         return false;
@@ -56,7 +55,7 @@ static int locate(const struct mapping *mapping, uint32_t tid, int root_fd, stru
     for (size_t i = 0; i < G_N_ELEMENTS(roots); i++) {
         close_fd(&fd);
         fd = (int)syscall(SYS_openat2, roots[i], mapping->path, &how, sizeof(how));
-        if (is_mapped_inode(fd, mapping, status) && !changed_since_mapped(status, mapping) &&
+        if (is_mapped_inode(fd, mapping, status) && !mapped_file_has_changed(status, mapping) &&
             (roots[i] == root_fd || status->st_dev == mapping->device))
             return g_steal_fd(&fd);
     }

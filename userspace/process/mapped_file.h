@@ -17,3 +17,6 @@ int mapped_file_open(struct errands *errands, const struct mapping *mapping, uin
 
 /* The same for the vDSO, which is alike in every 64-bit process. */
 int mapped_file_open_vdso(GError **error);
+
+/* Once nobody maps a file, it can be overwritten, or its inode given to another. */
+bool mapped_file_has_changed(const struct stat *status, const struct mapping *mapping);

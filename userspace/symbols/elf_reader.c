@@ -375,6 +375,11 @@ void elf_file_close(struct elf_file *file)
     g_free(file);
 }
 
+bool elf_file_status(const struct elf_file *file, struct stat *status)
+{
+    return cached_status(file->parts[ELF_OPEN].fd, status) == 0;
+}
+
 const char *elf_file_build_id(const struct elf_file *file)
 {
     return file->build_id;

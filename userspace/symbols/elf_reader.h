@@ -8,6 +8,7 @@
 #include <glib.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/stat.h>
 #include <sys/types.h>
 
 #include "symbols/python_build.h"
@@ -82,3 +83,6 @@ typedef void elf_name_fn(void *context, size_t index, const struct elf_name *nam
  */
 bool elf_file_names(struct elf_file *file, const uint64_t *offsets, size_t count,
                     elf_name_fn *found, void *context, GError **error);
+
+/* As far as it is cached: this never waits for a filesystem. */
+bool elf_file_status(const struct elf_file *file, struct stat *status);
