@@ -39,12 +39,14 @@ bench:
 	@packaging/dependencies install bench
 	@$(MAKE) $(PARALLEL) all $(WORKLOADS) $(BUILD)/tests/bench/attach $(BUILD)/tests/bench/empty.bpf.o
 	@unshare --mount $(PYTHON) tests/bench/switches.py $(RUNS)
+	@$(PYTHON) tests/bench/interrupts.py $(RUNS)
+	@tests/isolate $(PYTHON) tests/bench/folding.py $(RUNS)
+	@$(MAKE) $(RUNTIME_FIXTURES)
 	@tests/isolate $(PYTHON) tests/bench/standing_cost.py
 	@$(MAKE) $(BUILD)/tests/bench/replay
 	@$(BUILD)/tests/bench/replay
 	@tests/isolate $(PYTHON) tests/bench/sampling.py $(RUNS)
 	@tests/isolate $(PYTHON) tests/bench/python_frames.py
-	@$(MAKE) $(RUNTIME_FIXTURES)
 	@tests/isolate $(PYTHON) tests/bench/names.py
 	@$(MAKE) $(BUILD)/tests/fixtures/simulate
 	@$(PYTHON) tests/bench/exports.py $(RUNS)

@@ -2,15 +2,17 @@
 
 Usage: tests/isolate standing_cost.py
 """
+import json
 import os
+import tempfile
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Callable
 
 import programs
-from harness import WORKLOADS, Process, Profd, wait_for
+from harness import FIXTURES, PROFCTL, WORKLOADS, Process, Profd, run, wait_for, work
 from tables import print_table
 
 HOME = Path("/tmp/profd")
@@ -20,11 +22,11 @@ def cost_of(
     profd: Profd, action: Callable[[], object]
 ) -> tuple[float, float, Any, Any]:
     """The daemon's share of one CPU, the seconds, and its status before and after."""
-    before, start = profd.status(), time.monotonic()
+    before, start, start_ns = profd.status(), time.monotonic(), profd.cpu_ns()
     action()
-    seconds, after = time.monotonic() - start, profd.status()
-    share = (after["cpu_seconds"] - before["cpu_seconds"]) / seconds
-    return share, seconds, before, after
+    seconds = time.monotonic() - start
+    share = (profd.cpu_ns() - start_ns) / 1e9 / seconds
+    return share, seconds, before, profd.status()
 
 
 def mebibytes(status: Any) -> str:
@@ -44,7 +46,7 @@ def start() -> list[list[str]]:
 
 def idle() -> list[list[str]]:
     with Process(WORKLOADS / "sleepers", 500, 4 * 10**9), Profd(HOME) as profd:
-        time.sleep(2)
+        wait_for("the first window", profd.windows)
         share, _, _, after = cost_of(profd, lambda: time.sleep(60))
     return [
         ["idle, with 500 sleeping threads: the daemon", f"{share:.3%} of one CPU"],
@@ -52,24 +54,66 @@ def idle() -> list[list[str]]:
     ]
 
 
-def compile_for_a_while(number: int) -> None:
-    scratch = Path(f"/tmp/compile{number}")
-    scratch.mkdir()
-    deadline = time.monotonic() + 30
-    while time.monotonic() < deadline:
-        programs.compiler(scratch)
+def repeat(jobs: list[Callable[[Path], None]], seconds: float) -> None:
+    """Runs them side by side, each again and again."""
+    deadline = time.monotonic() + seconds
+
+    def run_one(job: Callable[[Path], None]) -> None:
+        with tempfile.TemporaryDirectory() as scratch:
+            while time.monotonic() < deadline:
+                job(Path(scratch))
+
+    with ThreadPoolExecutor(len(jobs)) as pool:
+        list(pool.map(run_one, jobs))
 
 
 def compiling() -> list[list[str]]:
     cpus = len(os.sched_getaffinity(0))
-    with Profd(HOME) as profd, ThreadPoolExecutor(cpus) as pool:
-        programs.compiler(Path("/tmp"))
-        share, _, _, after = cost_of(
-            profd, lambda: list(pool.map(compile_for_a_while, range(cpus)))
-        )
+    rows = []
+    with Profd(HOME) as profd:
+        for minute in "first", "second":
+            share, seconds, before, after = cost_of(
+                profd, lambda: repeat([programs.compiler] * cpus, 58)
+            )
+            title = f"g++ on every CPU, {minute} minute: the daemon"
+            rows.append([title, f"{share / cpus:.3%} of the machine"])
+    for part, count in (
+        ("samples", "total"),
+        ("blocked_stacks", "total"),
+        ("sched", "events"),
+    ):
+        each = (after[part][count] - before[part][count]) / seconds / cpus
+        rows.append([f"  {part}.{count}", f"{each:.0f} a second and CPU"])
+    return [*rows, ["  memory", mebibytes(after)]]
+
+
+def java(scratch: Path) -> None:
+    work(
+        "java", "-XX:+PreserveFramePointer", "-cp", FIXTURES / "runtimes", "Busy", 8000
+    )
+
+
+def mixed() -> list[list[str]]:
+    jobs = [programs.compiler, programs.node, java, programs.python]
+    recording = Path("/tmp/mixed.rec")
+    with Profd(HOME) as profd, ThreadPoolExecutor() as pool:
+        running = pool.submit(repeat, jobs, 65)
+        statuses = []
+        while not wait([running], 1).done:
+            statuses.append(profd.status())
+        with Process(WORKLOADS / "sleepers", 100, 5000):
+            profd.ctl("record", "start", "mixed")
+            repeat([*jobs, programs.redis], 5)
+            profd.ctl("record", "stop", "mixed", "-o", recording)
+    most = max(statuses, key=lambda status: status["memory_bytes"])
+    sched = json.loads(run(PROFCTL, "sched", "--from", recording, "--json").stdout)
+    switches = sum(cpu["switches"] for cpu in sched["cpus"])
     return [
-        ["g++ on every CPU: the daemon", f"{share / cpus:.3%} of the machine"],
-        ["  memory", mebibytes(after)],
+        ["g++, node, a JVM and Python: the most memory", mebibytes(most)],
+        [
+            "  with redis and 100 sleepers: a recording of every event",
+            f"{recording.stat().st_size / switches:.1f} bytes a switch",
+        ],
     ]
 
 
@@ -96,5 +140,5 @@ def many_sleepers() -> list[list[str]]:
 
 
 if __name__ == "__main__":
-    for part in start, many_sleepers, idle, compiling:
+    for part in start, many_sleepers, idle, compiling, mixed:
         print_table("At the defaults", ["", "measured"], part())

@@ -201,6 +201,14 @@ class Profd(Client):
         except TimeoutError:
             return False
 
+    def cpu_ns(self) -> int:
+        """Of the daemon and its ELF reader. Unlike a status, asking costs them nothing."""
+        pid = self.process.pid
+        lists = Path(f"/proc/{pid}/task").glob("*/children")
+        pids = [pid, *(int(child) for at in lists for child in at.read_text().split())]
+        # This is how clock_getcpuclockid() numbers a process's clock.
+        return sum(time.clock_gettime_ns(~each << 3 | 2) for each in pids)
+
     def stop(self) -> None:
         """Has it publish the open window, unless it has been waited for already."""
         if self.process.returncode is None:

@@ -4,7 +4,6 @@
  * switches and the nanoseconds that they took: of CPU time, or of wall time if they are apart.
  */
 #include <pthread.h>
-#include <sched.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -20,15 +19,6 @@ static void *answer(void *context)
     for (char ball = 0;;)
         if (read(game->ping[0], &ball, 1) != 1 || write(game->pong[1], &ball, 1) != 1)
             abort();
-}
-
-static void stay_on(int cpu)
-{
-    cpu_set_t cpus;
-    CPU_ZERO(&cpus);
-    CPU_SET(cpu, &cpus);
-    if (sched_setaffinity(0, sizeof(cpus), &cpus))
-        abort();
 }
 
 int main(int argc, char **argv)

@@ -1,6 +1,7 @@
 /* Workloads run for an amount of their own CPU time, so a busy machine changes no result. */
 #pragma once
 
+#include <sched.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -40,6 +41,15 @@ static inline __attribute__((always_inline)) void burn(long rounds)
 static inline long number_argument(int argc, char **argv, int index)
 {
     return index < argc ? strtol(argv[index], NULL, 10) : 0;
+}
+
+static inline void stay_on(int cpu)
+{
+    cpu_set_t cpus;
+    CPU_ZERO(&cpus);
+    CPU_SET(cpu, &cpus);
+    if (sched_setaffinity(0, sizeof(cpus), &cpus))
+        abort();
 }
 
 struct cost {

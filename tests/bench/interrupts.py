@@ -1,0 +1,93 @@
+"""The time that each sample takes from a thread with 30 frames and no frame pointers.
+
+Usage: interrupts.py [RUNS]
+The thread lists its own pauses. A sample's are those that recur at the sampling period.
+"""
+import json
+import sys
+from bisect import bisect_left
+from statistics import median
+from typing import Callable, ContextManager
+
+import games
+from harness import WORKLOADS, Process
+from tables import print_table
+
+# By title: the rate, which is no multiple of a kernel's tick, and the game's arguments.
+CASES = {"warm": (1499, 500, 0), "at 49 Hz under a 64 MiB working set": (49, 2500, 64)}
+JITTER_NS = 25000
+Sampler = Callable[[Process, int], ContextManager[None]]
+
+
+def perf(*flags: str) -> Sampler:
+    def sampler(game: Process, hz: int) -> ContextManager[None]:
+        event = "-e", "cpu-clock", "-c", 10**9 // hz, "-p", game.pid
+        command = "perf", "record", *event, *flags, "-o", "/dev/null"
+        return games.peer(*command, holds="perf_event")
+
+    return sampler
+
+
+def bpftrace(game: Process, hz: int) -> ContextManager[None]:
+    program = f"profile:hz:{hz} /pid == {game.pid}/ {{ @[ustack] = count(); }}"
+    return games.peer("bpftrace", "-e", program, holds="perf_event", prints=r"@\[")
+
+
+SAMPLERS: dict[str, Sampler] = {
+    "perf, no stack": perf(),
+    "bpftrace, frame pointers only": bpftrace,
+    "perf, copying 8 KiB": perf("--call-graph", "dwarf"),
+    "profd": lambda game, hz: games.warm_profd(game, {}, "--hz", hz),
+}
+
+
+def measure(case: str, sampler: str) -> float:
+    hz, *arguments = CASES[case]
+    with Process(WORKLOADS / "stolen", *arguments) as game:
+        with SAMPLERS[sampler](game, hz):
+            numbers = games.play(game)
+    starts, period_ns = numbers[::2], 10**9 // hz
+
+    def has_pause_at(ns: int) -> bool:
+        return bisect_left(starts, ns - JITTER_NS) < bisect_left(starts, ns + JITTER_NS)
+
+    return median(
+        ns / 1000
+        for start, ns in zip(starts, numbers[1::2])
+        if all(has_pause_at(start + step * period_ns) for step in (-1, 1))
+    )
+
+
+def compare(case: str, runs: int) -> None:
+    taken: dict[str, list[float]] = {sampler: [] for sampler in SAMPLERS}
+    for _ in range(runs):
+        for sampler, results in taken.items():
+            is_ours = sampler == "profd"
+            results.append(
+                games.in_own_namespace(case)["us"]
+                if is_ours
+                else measure(case, sampler)
+            )
+    bare = median(taken["perf, no stack"])
+    print_table(
+        f"Taken from the thread by each sample, {case}, {runs} alternating runs",
+        ["sampler", "median us", "quartiles", "times no stack", "us more"],
+        [
+            [
+                sampler,
+                *games.spread(results, ".1f"),
+                f"{median(results) / bare:.2f}",
+                f"{median(results) - bare:.1f}",
+            ]
+            for sampler, results in taken.items()
+        ],
+    )
+
+
+if __name__ == "__main__":
+    if sys.argv[1:2] == ["--profd"]:
+        print(json.dumps({"us": measure(sys.argv[2], "profd")}))
+    else:
+        for case in CASES:
+            compare(case, games.runs_wanted(5))
+        print("Targets: warm, at most 1.2 times no stack; cold, at most 10 us more.")
