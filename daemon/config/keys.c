@@ -103,6 +103,15 @@ static bool set_path(const struct key *key, void *field, const char *text)
     return true;
 }
 
+/* So that "no" is not a file's name. */
+static bool set_optional_path(const struct key *key, void *field, const char *text)
+{
+    bool wanted;
+    if (set_switch(key, &wanted, text))
+        text = wanted ? "auto" : "off";
+    return set_path(key, field, text);
+}
+
 static char *describe_path(const struct key *key, const void *field)
 {
     return line_for(key, *(char *const *)field);
@@ -117,6 +126,7 @@ static void release_path(void *field)
 static char *cgroup_from_root(const char *text)
 {
     static const char mount_point[] = "/sys/fs/cgroup";
+    text += g_str_has_prefix(text, "0::/") ? strlen("0::") : 0;
     g_autofree char *path = g_canonicalize_filename(text + strspn(text, "/"), "/");
     if (!g_str_has_prefix(path, mount_point))
         return g_steal_pointer(&path);
@@ -124,6 +134,13 @@ static char *cgroup_from_root(const char *text)
     if (!*below)
         return g_strdup("/");
     return g_strdup(*below == '/' ? below : path);
+}
+
+/* Taken as one path, "/a, /b" would match nothing, and so exclude nothing. */
+static bool looks_like_list(const char *text)
+{
+    return g_regex_match_simple("[,;\\s]/|[,;](\\s|$)|\\.(slice|service|scope)[,;\\s]", text,
+                                G_REGEX_RAW, 0);
 }
 
 /* An empty value empties the list, so that a later file can start afresh. */
@@ -137,7 +154,7 @@ static bool set_cgroups(const struct key *key, void *field, const char *text)
         return true;
     }
     g_autofree char *path = cgroup_from_root(text);
-    if (strlen(path) > key->max || (*list)->len == CONFIG_CGROUPS_MAX)
+    if (looks_like_list(text) || strlen(path) > key->max || (*list)->len == CONFIG_CGROUPS_MAX)
         return false;
     g_ptr_array_add(*list, g_steal_pointer(&path));
     return true;
@@ -191,9 +208,15 @@ static const struct key_type path_type = {"PATH",
                                           .describe = describe_path,
                                           .release = release_path,
                                           .format = format_count};
+static const struct key_type optional_path_type = {"PATH|off",
+                                                   "a path of 1 to MAX bytes, auto or off",
+                                                   .set = set_optional_path,
+                                                   .describe = describe_path,
+                                                   .release = release_path,
+                                                   .format = format_count};
 static const struct key_type cgroups_type = {
     "CGROUP",
-    "a cgroup's path of at most MAX bytes, up to 256 times",
+    "one cgroup's path of at most MAX bytes, with the key repeated up to 256 times",
     .set = set_cgroups,
     .describe = describe_cgroups,
     .release = release_cgroups,
@@ -243,7 +266,8 @@ const struct key config_keys[] = {
     {"sched", &switch_type, FIELD(sched), "on", .help = "trace the scheduler"},
     {"offcpu", &switch_type, FIELD(offcpu), "on",
      .help = "take the stacks of blocked threads and their wakers; needs sched"},
-    {"metrics-file", &path_type, FIELD(metrics_file), "auto", .max = PATH_MAX - sizeof(".tmp"),
+    {"metrics-file", &optional_path_type, FIELD(metrics_file), "auto",
+     .max = PATH_MAX - sizeof(".tmp"),
      .help = "Prometheus metrics, or off; auto is profd.prom beside the socket"},
     {"probes", &switch_type, FIELD(probes), "off",
      .help = "serve profctl count, which sets this on a profd of its own; needs sched off"},

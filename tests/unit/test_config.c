@@ -5,9 +5,12 @@
 #include <cmocka.h>
 #include <glib/gstdio.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #include "base/clock.h"
+#include "base/fd.h"
 #include "config/keys.h"
+#include "push/settings.h"
 
 #define FLAGS(...) ((const char *[]){__VA_ARGS__, NULL})
 #define NO_FLAGS FLAGS(NULL)
@@ -111,9 +114,42 @@ static void files_read_the_same_however_they_were_saved(void **state G_GNUC_UNUS
         "[Profd]\nHZ=99\nMemory: 1g\nSCHED = No\n",
         "# caf\xe9\nhz = 99 # fast\nmemory = 1 GiB ; plenty\n\n; quiet\nsched = false\n",
         "hz = \"99\"\nmemory = '1024 MB'  # plenty\nsched = 0\nstack_map_entries = 1024\n",
+        "\u00a0# pasted\nhz\u00a0=\u00a099\u200b\n\ufeffmemory = 1\u202fGiB\u00a0# a\nsched = "
+        "'off'\u3000",
     };
-    for (size_t i = 0; i < G_N_ELEMENTS(variants); i++)
+    for (size_t i = 0; i < G_N_ELEMENTS(variants); i++) {
+        g_autoptr(config_t) config = load(variants[i], NO_FLAGS);
+        assert_int_equal(config->hz, 99);
+        assert_int_equal(config->memory_bytes, 1 << 30);
+        assert_false(config->sched);
         assert_same(variants[i], "hz = 99\nmemory = 1G\nsched = off\n");
+    }
+}
+
+static void paths_are_what_they_look_like(void **state G_GNUC_UNUSED)
+{
+    g_autoptr(config_t) config =
+        load("dir =\u00a0/srv/Bob\u2019s caf\u00e9\u200e\u00a0\r\nsocket = \"~/a\u00a0\u200db\"\n"
+             "exclude-cgroup = 0::/user.slice\nexclude-cgroup = /a b,c\nmetrics-file = No\n",
+             NO_FLAGS);
+    assert_string_equal(config->dir, "/srv/Bob\u2019s caf\u00e9");
+    assert_string_equal(config->socket, "~/a\u00a0\u200db");
+    assert_string_equal(config->exclude_cgroups->pdata[0], "/user.slice");
+    assert_string_equal(config->exclude_cgroups->pdata[1], "/a b,c");
+    assert_string_equal(config->metrics_file, "off");
+}
+
+static void push_reads_its_file_in_the_same_way(void **state G_GNUC_UNUSED)
+{
+    static const char text[] =
+        "\ufeffURL =\u00a0https://example.com/#a ; ours\r\n Max_Age: 1.5 H\r\n";
+    auto_fd int fd = memfd_create("push.conf", MFD_CLOEXEC);
+    assert_int_equal(write(fd, text, strlen(text)), strlen(text));
+    g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", fd);
+    g_auto(push_settings_t) settings = {0};
+    assert_true(push_settings_load(&settings, (char **)FLAGS("push", "--config", path), NULL));
+    assert_string_equal(settings.text[PUSH_URL], "https://example.com/#a");
+    assert_int_equal(settings.max_age_ns, 5400 * NS_PER_S);
 }
 
 static void paths_are_kept_whole(void **state G_GNUC_UNUSED)
@@ -146,6 +182,16 @@ static void mistakes_name_their_place_and_what_is_allowed(void **state G_GNUC_UN
         {"sched = maybe\nhz = 0", "conf:1: sched: 'maybe' is not allowed; give on or off"},
         {"dir =", "dir: '' is not allowed"},
         {"dir = \"/a", "conf:1: dir: the quotes"},
+        {"dir = \u201c/a\u201d", "conf:1: dir: the value has typographic quotes"},
+        {"dir = /caf\xe9", "conf:1: dir: the value is in another encoding; save the file as UTF-8"},
+        {"dir = ~/profiles", "conf:1: dir: ~ is not expanded"},
+        {"dir = $HOME", "$ is not expanded"},
+        {"dir := /a", "conf:1: dir: put a single ="},
+        {"exclude-cgroup = /a, /b", "'/a, /b' is not allowed; give one cgroup's path"},
+        {"exclude-cgroup = /a /b", "one cgroup's path"},
+        {"exclude-cgroup = /a;", "one cgroup's path"},
+        {"exclude-cgroup = a.slice b.slice", "one cgroup's path"},
+        {"memory = 1,5G", "'1,5G' is not allowed"},
         {"hz = 1\nhertz = 1", "conf:2: unknown key 'hertz'; the keys are dir, socket, hz"},
         {"hz 99\nhz = 0", "conf:1: expected 'key = value'"},
         {"[Service]\nhz = 1", "unknown section [Service]"},
@@ -234,6 +280,8 @@ int main(void)
         cmocka_unit_test(every_key_is_in_the_shipped_file_the_manual_and_the_help),
         cmocka_unit_test(flags_win),
         cmocka_unit_test(files_read_the_same_however_they_were_saved),
+        cmocka_unit_test(paths_are_what_they_look_like),
+        cmocka_unit_test(push_reads_its_file_in_the_same_way),
         cmocka_unit_test(paths_are_kept_whole),
         cmocka_unit_test(mistakes_name_their_place_and_what_is_allowed),
         cmocka_unit_test(limits_are_enforced),

@@ -25,27 +25,44 @@ struct parser {
     GError *error; /* stops the parser, so it belongs to the last line read */
 };
 
+/*
+ * Text copied from a page, or joined from files, has no-break spaces, byte-order marks and other
+ * characters that nobody sees. Outside quotes, a line is read as it looks.
+ */
+static char *line_as_seen(const char *start, size_t length)
+{
+    GString *line = g_string_sized_new(length);
+    char quote = '\0';
+    for (const char *at = start, *next; at < start + length; at = next) {
+        gunichar character = g_utf8_get_char_validated(at, start + length - at);
+        next = g_unichar_validate(character) ? g_utf8_next_char(at) : at + 1;
+        GUnicodeType type = g_unichar_type(character);
+        if (quote ? *at == quote : *at == '"' || *at == '\'')
+            quote ^= *at;
+        if (!quote && type == G_UNICODE_SPACE_SEPARATOR)
+            g_string_append_c(line, ' ');
+        else if (quote || type != G_UNICODE_FORMAT)
+            g_string_append_len(line, at, next - at);
+    }
+    return g_strchug(g_string_free(line, false));
+}
+
 /* inih counts lines but does not tell its handler, and would join an indented one to the last. */
 static char *next_line(char *line, int size, void *context)
 {
     struct parser *parser = context;
     if (!*parser->rest || parser->error)
         return NULL;
-    const char *start = parser->rest + strspn(parser->rest, " \t");
-    size_t length = strcspn(start, "\r\n");
-    parser->rest = start + length;
+    size_t length = strcspn(parser->rest, "\r\n");
+    g_autofree char *seen = line_as_seen(parser->rest, length);
+    parser->rest += length;
     parser->rest += *parser->rest == '\r';
     parser->rest += *parser->rest == '\n';
     parser->line++;
-    if (*start == '#' || *start == ';')
-        length = 0;
-    if (length >= (size_t)size) {
-        fail(&parser->error, EINVAL, "the line is longer than %d bytes", size - 1);
-        return NULL;
-    }
-    memcpy(line, start, length);
-    line[length] = '\0';
-    return line;
+    if (g_strlcpy(line, *seen == '#' || *seen == ';' ? "" : seen, size) < (size_t)size)
+        return line;
+    fail(&parser->error, EINVAL, "the line is longer than %d bytes", size - 1);
+    return NULL;
 }
 
 /* The value without its quotes or a # comment after it. Backslashes stay: cgroup names have them.
@@ -68,6 +85,18 @@ static char *bare_value(const char *text, GError **error)
     return g_strndup(text + 1, end - text - 1);
 }
 
+/* Any text is a path, so these would be taken for one that nobody meant. */
+static bool check_value(const char *text, const char *value, GError **error)
+{
+    if (!g_utf8_validate(value, -1, NULL))
+        return fail(error, EINVAL, "the value is in another encoding; save the file as UTF-8");
+    if (g_regex_match_simple("^[\\p{Pi}\\p{Pf}\\x{201a}\\x{201e}`]", value, 0, 0))
+        return fail(error, EINVAL, "the value has typographic quotes; use \" or none");
+    if (*text == '~' || *text == '$')
+        return fail(error, EINVAL, "%c is not expanded; write the value in full", *text);
+    return *text != '=' || fail(error, EINVAL, "put a single = between the key and the value");
+}
+
 static int take_setting(void *context, const char *section, const char *name, const char *text)
 {
     struct parser *parser = context;
@@ -76,7 +105,7 @@ static int take_setting(void *context, const char *section, const char *name, co
         return fail(&parser->error, EINVAL, "unknown section [%s]; use [profd], or none", shown);
     }
     g_autofree char *value = bare_value(text, &parser->error);
-    if (value)
+    if (value && check_value(text, value, &parser->error))
         return parser->take(parser->context, name, value, &parser->error);
     g_autofree char *shown = g_strescape(name, NULL);
     g_prefix_error(&parser->error, "%.100s: ", shown);
@@ -105,8 +134,6 @@ bool settings_file_read(const char *path, bool must_exist, settings_taker take, 
     if (&ini_max_line)
         ini_max_line = LINE_BYTES_MAX;
     struct parser parser = {.take = take, .context = context, .rest = text};
-    if (g_str_has_prefix(text, "\xef\xbb\xbf"))
-        parser.rest += 3;
     int wrong_line = ini_parse_stream(next_line, &parser, take_setting, &parser);
     g_autoptr(GError) last = parser.error;
     if (last && (!wrong_line || wrong_line == parser.line))

@@ -162,10 +162,10 @@ static bool inflate_exactly(const void *stored, size_t stored_size, void *payloa
 
 struct cursor chunk_load(int fd, const struct chunk *chunk, GByteArray *buffer)
 {
-    const struct cursor corrupt = {.bad = true};
     uint64_t start = chunk->offset + CHUNK_HEADER_BYTES;
     size_t stored_size = chunk->end - start;
     uint8_t *stored = g_byte_array_set_size(buffer, stored_size + chunk->size + 1)->data;
+    const struct cursor corrupt = {stored, stored, true};
     if (pread(fd, stored, stored_size, (off_t)start) != (ssize_t)stored_size ||
         checksum(stored, stored_size) != chunk->checksum)
         return corrupt;
