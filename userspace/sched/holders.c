@@ -101,8 +101,8 @@ static void admit_drawn(struct holders *holders, const struct thread *waiter)
 }
 
 /* Each turn's chance to be the one that stands is its share of the time. */
-static void draw(struct holders *holders, const struct thread *waiter, struct thread *holder,
-                 uint64_t ns)
+G_GNUC_NO_INLINE static void draw(struct holders *holders, const struct thread *waiter,
+                                  struct thread *holder, uint64_t ns)
 {
     struct holder *drawn = &holders->drawn;
     drawn->ns += ns;

@@ -85,14 +85,12 @@ static inline uint32_t feed_one(struct ring_reader *reader, uint32_t mask,
 {
     uint64_t word = reader->words[reader->tail++ & mask];
     __u64 extra[EVENT_TASK_WORDS];
-    for (uint32_t i = 0; i < event_extra_words(event_kind(word)); i++)
+    bool is_plain = event_kind(word) <= EVENT_WAKING;
+    for (uint32_t i = 0; !is_plain && i < event_extra_words(event_kind(word)); i++)
         extra[i] = reader->words[reader->tail++ & mask];
     reader->last_ns = reader->next_ns;
     timeline_event(timeline, reader->cpu, reader->last_ns, word, extra);
     peek(reader, mask);
-    if (reader->head - reader->tail > 1)
-        timeline_expect(timeline, reader->words[reader->tail & mask],
-                        reader->words[(reader->tail + 1) & mask]);
     return event_is_counted(event_kind(word));
 }
 
@@ -107,10 +105,14 @@ uint64_t sched_merge_until(struct sched_merge *merge, uint64_t until_ns, struct 
     }
 
     uint64_t events = 0;
+    bool looks_ahead = timeline_outgrows_caches(timeline);
     while (largest) {
         uint32_t cpu = largest & ((1 << CLAIM_CPU_BITS) - 1);
         struct ring_reader *reader = &merge->readers[cpu];
         events += feed_one(reader, merge->mask, timeline);
+        if (looks_ahead && reader->head - reader->tail > 1)
+            timeline_expect(timeline, reader->words[reader->tail & merge->mask],
+                            reader->words[(reader->tail + 1) & merge->mask]);
         uint64_t claim = claim_of(reader, until_ns);
         if (!claim)
             __atomic_store_n(&merge->rings[cpu].tail, reader->tail, __ATOMIC_RELEASE);

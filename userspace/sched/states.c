@@ -11,7 +11,7 @@ enum {
     CHARGE_NS_PER_WAITER = 10 * NS_PER_US
 };
 
-static struct tally *start_tally(struct timeline *timeline, struct thread *thread)
+G_GNUC_NO_INLINE static struct tally *start_tally(struct timeline *timeline, struct thread *thread)
 {
     thread_report_rest(thread, timeline->span_start_ns, &timeline->draft);
     thread->tally = g_new0(struct tally, 1);
@@ -50,7 +50,8 @@ static inline struct thread *dequeue(struct timeline *timeline, struct thread *t
     return cpu->current;
 }
 
-void states_set(struct timeline *timeline, struct thread *thread, enum rec_state state, int cpu)
+static inline __attribute__((always_inline)) void
+set_state(struct timeline *timeline, struct thread *thread, enum rec_state state, int cpu)
 {
     struct tally *tally = tally_of(timeline, thread);
     uint64_t now_ns = timeline->now_ns;
@@ -69,6 +70,11 @@ void states_set(struct timeline *timeline, struct thread *thread, enum rec_state
         tally->charged_until_ns = now_ns;
         enqueue(timeline, thread);
     }
+}
+
+void states_set(struct timeline *timeline, struct thread *thread, enum rec_state state, int cpu)
+{
+    set_state(timeline, thread, state, cpu);
 }
 
 void states_set_resting(struct timeline *timeline, struct thread *thread, enum rec_state state,
@@ -107,10 +113,10 @@ void states_vacate(struct timeline *timeline, uint32_t cpu, enum rec_state state
 {
     struct thread *thread = timeline->cpus[cpu].current;
     if (thread_is_real(thread))
-        states_set(timeline, thread, state, thread->cpu);
+        set_state(timeline, thread, state, thread->cpu);
 }
 
-static void hand_over(struct timeline *timeline, struct cpu *cpu, struct thread *thread)
+static inline void hand_over(struct timeline *timeline, struct cpu *cpu, struct thread *thread)
 {
     account_cpu(timeline, cpu);
     if (cpu->waiting_count <= SHORT_QUEUE ||
@@ -146,7 +152,7 @@ void states_occupy(struct timeline *timeline, uint32_t cpu, struct thread *threa
         if (G_UNLIKELY(thread->woken_while_running && thread_is_blocked(thread)))
             backdate_wait(timeline, thread);
         thread->woken_while_running = false;
-        states_set(timeline, thread, REC_RUNNING, (int)cpu);
+        set_state(timeline, thread, REC_RUNNING, (int)cpu);
     }
     hand_over(timeline, &timeline->cpus[cpu], thread);
 }

@@ -89,9 +89,11 @@ static struct holders *settle_latest_holders(struct thread *thread)
     return latest;
 }
 
-static void end_notable_wait(struct thread *thread, bool runs, uint64_t now_ns,
-                             struct digest_draft *draft)
+G_GNUC_NO_INLINE static void end_notable_wait(struct thread *thread, struct thread *holder,
+                                              bool runs, uint64_t now_ns,
+                                              struct digest_draft *draft)
 {
+    thread_charge_wait(thread, holder, now_ns);
     struct wait wait = {thread->entered_ns, now_ns, (uint32_t)thread->cpu,
                         settle_latest_holders(thread)};
     holders_free(runs ? keep_if_notable(thread, wait, draft) : wait.holders);
@@ -102,12 +104,10 @@ void thread_end_wait(struct thread *thread, struct thread *holder, bool runs, ui
 {
     struct tally *tally = thread->tally;
     uint64_t ns = now_ns - thread->entered_ns;
-    if (ns < BRIEF_WAIT_NS && !tally->latest && !tally->earlier && !tally->throttled_ns) {
+    if (ns < BRIEF_WAIT_NS && !tally->latest && !tally->earlier && !tally->throttled_ns)
         holders_add(&tally->behind, thread, holder, ns);
-    } else {
-        thread_charge_wait(thread, holder, now_ns);
-        end_notable_wait(thread, runs, now_ns, draft);
-    }
+    else
+        end_notable_wait(thread, holder, runs, now_ns, draft);
     if (!runs)
         return;
     tally->longest_wait_ns = MAX(tally->longest_wait_ns, ns);

@@ -5,7 +5,8 @@
 #include "sched/states.h"
 
 enum {
-    CACHE_LINE_BYTES = 64
+    CACHE_LINE_BYTES = 64,
+    CACHED_THREADS = 512
 };
 
 static const enum rec_state state_after[] = {
@@ -33,8 +34,8 @@ static void each_thread(struct timeline *timeline, void visit(struct timeline *,
         visit(timeline, thread);
 }
 
-static inline void log_event(struct timeline *timeline, struct rec_event event,
-                             struct thread *thread)
+static inline __attribute__((always_inline)) void
+log_event(struct timeline *timeline, struct rec_event event, struct thread *thread)
 {
     event.time_ns = timeline->now_ns;
     event.thread = thread_number(thread, &timeline->draft);
@@ -143,31 +144,40 @@ static void on_gap(struct timeline *timeline, uint32_t cpu)
 }
 
 static void on_thread_event(struct timeline *timeline, uint32_t cpu, struct thread *thread,
-                            uint64_t word, const __u64 *extra)
+                            enum sched_event kind, const __u64 *extra)
 {
-    struct rec_event event = {.cpu = cpu, .kind = REC_EVENT_WAKING};
-    switch (event_kind(word)) {
-    case EVENT_WAKING:
-        on_waking(timeline, thread, thread->cpu);
-        break;
-    case EVENT_NEW:
-        event.kind = REC_EVENT_NEW;
-        event.target_cpu = *extra;
-        on_waking(timeline, thread, (int)*extra);
-        break;
-    case EVENT_MIGRATE:
-        event.kind = REC_EVENT_MIGRATE;
-        event.target_cpu = *extra;
-        states_migrate(timeline, thread, (int)*extra);
-        break;
-    case EVENT_THROTTLED:
+    if (kind == EVENT_THROTTLED) {
         on_throttled(&timeline->cpus[cpu], thread, extra);
         return;
-    default:
+    }
+    if (kind == EVENT_LEFT) {
         states_retire(timeline, thread);
         return;
     }
-    log_event(timeline, event, thread);
+    if (kind == EVENT_NEW)
+        on_waking(timeline, thread, (int)*extra);
+    else
+        states_migrate(timeline, thread, (int)*extra);
+    enum rec_event_kind logged = kind == EVENT_NEW ? REC_EVENT_NEW : REC_EVENT_MIGRATE;
+    log_event(timeline, (struct rec_event){.cpu = cpu, .kind = logged, .target_cpu = *extra},
+              thread);
+}
+
+/* Not inlined, so that switches and wakings pay nothing for it. */
+G_GNUC_NO_INLINE static void on_rarer_event(struct timeline *timeline, uint32_t cpu,
+                                            struct thread *thread, enum sched_event kind,
+                                            const __u64 *extra)
+{
+    /* After an exec from a thread, the old leader's end can pass for that of its successor. */
+    timeline->has_doubts |= kind == EVENT_LEFT;
+    if (kind == EVENT_TASK)
+        on_task(timeline, extra);
+    else if (kind == EVENT_GAP)
+        on_gap(timeline, cpu);
+    else if (kind == EVENT_CURRENT)
+        set_current(timeline, cpu, thread);
+    else if (thread_is_real(thread))
+        on_thread_event(timeline, cpu, thread, kind, extra);
 }
 
 static void move_to(struct timeline *timeline, uint64_t time_ns)
@@ -181,19 +191,21 @@ void timeline_event(struct timeline *timeline, uint32_t cpu, uint64_t time_ns, u
     move_to(timeline, time_ns);
     struct thread *thread = find(timeline, event_thread(word));
     enum sched_event kind = event_kind(word);
-    /* After an exec from a thread, the old leader's end can pass for that of its successor. */
-    timeline->has_doubts |=
-        kind == EVENT_LEFT || (thread == &timeline->unknown && kind != EVENT_TASK);
-    if (kind == EVENT_SWITCH)
+    if (G_UNLIKELY(thread == &timeline->unknown) && kind != EVENT_TASK)
+        timeline->has_doubts = true;
+    if (kind == EVENT_SWITCH) {
         on_switch(timeline, cpu, thread, event_detail(word));
-    else if (kind == EVENT_TASK)
-        on_task(timeline, extra);
-    else if (kind == EVENT_GAP)
-        on_gap(timeline, cpu);
-    else if (kind == EVENT_CURRENT)
-        set_current(timeline, cpu, thread);
-    else if (thread_is_real(thread))
-        on_thread_event(timeline, cpu, thread, word, extra);
+    } else if (kind == EVENT_WAKING && thread_is_real(thread)) {
+        on_waking(timeline, thread, thread->cpu);
+        log_event(timeline, (struct rec_event){.cpu = cpu, .kind = REC_EVENT_WAKING}, thread);
+    } else {
+        on_rarer_event(timeline, cpu, thread, kind, extra);
+    }
+}
+
+bool timeline_outgrows_caches(const struct timeline *timeline)
+{
+    return timeline->active->len > CACHED_THREADS;
 }
 
 static inline void prefetch(const void *object, size_t bytes)
@@ -202,8 +214,7 @@ static inline void prefetch(const void *object, size_t bytes)
         __builtin_prefetch((const char *)object + at);
 }
 
-/* Among thousands of threads, one that wakes has left the caches. Finding its tally takes two
- * steps. */
+/* A waking thread has been away the longest. Finding its tally takes two steps. */
 void timeline_expect(struct timeline *timeline, uint64_t next, uint64_t after_next)
 {
     if (event_kind(after_next) == EVENT_WAKING)

@@ -17,6 +17,8 @@ void timeline_free(struct timeline *timeline);
 void timeline_event(struct timeline *timeline, uint32_t cpu, uint64_t time_ns, uint64_t word,
                     const __u64 *extra);
 
+/* Whether so many threads are active that timeline_expect() pays. */
+bool timeline_outgrows_caches(const struct timeline *timeline);
 /* Starts to fetch what a CPU's next two words will need. Either may be any word at all. */
 void timeline_expect(struct timeline *timeline, uint64_t next, uint64_t after_next);
 
