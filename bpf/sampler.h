@@ -8,6 +8,9 @@ const volatile bool trace_scheduler;
 
 /* The daemon keeps these equal to the clock events' periods. */
 __u32 tick_period_ns, extra_tick_period_ns;
+/* A power of two. Above 1 while the daemon sheds samples; those that are kept weigh as much more.
+ */
+__u32 ticks_per_sample = 1;
 
 /* Interrupt handlers and softirqs run on stacks of their own. */
 static __always_inline bool is_idling(const struct bpf_perf_event_data *tick,
@@ -31,10 +34,19 @@ static __always_inline void count_skipped_ticks(struct sampler_counts *counts, _
     counts->last_period_ns = period;
 }
 
-static __always_inline bool sample_tick(struct bpf_perf_event_data *tick, struct walk *walk,
-                                        __u32 period_ns)
+/* A recording holds a sample's weight in 32 bits. */
+static __always_inline __u64 ticks_to_a_sample(__u32 period_ns)
 {
-    walk->sample.weight_ns = period_ns;
+    __u64 ticks = ticks_per_sample;
+    for (int halved = 0; halved < 8 && ticks * period_ns >> 32; halved++)
+        ticks /= 2;
+    return ticks;
+}
+
+static __always_inline bool sample_tick(struct bpf_perf_event_data *tick, struct walk *walk,
+                                        __u64 weight_ns)
+{
+    walk->sample.weight_ns = weight_ns;
     if (arch_sampled_in_kernel(tick))
         take_kernel_stack(tick, &walk->sample);
     take_user_stack(walk);
@@ -61,7 +73,10 @@ int on_tick(struct bpf_perf_event_data *tick)
         return 0;
     }
     count_skipped_ticks(counts, now, tick_period_ns);
-    if (!sample_tick(tick, walk, tick_period_ns))
+    __u64 ticks = ticks_to_a_sample(tick_period_ns);
+    if (counts->thinned_ticks[0]++ & (ticks - 1))
+        counts->shed++;
+    else if (!sample_tick(tick, walk, ticks * tick_period_ns))
         counts->ring_full++;
     return 0;
 }
@@ -73,9 +88,12 @@ int on_extra_tick(struct bpf_perf_event_data *tick)
     struct sampler_counts *counts = own_counts();
     struct walk *walk = begin_sample(SCRATCH_IRQS_OFF, SAMPLE_EXTRA);
     struct task_struct *task = bpf_get_current_task_btf();
-    if (counts && walk && !is_idling(tick, task) &&
-        describe_task(task, &walk->sample.task, SCRATCH_IRQS_OFF) &&
-        !sample_tick(tick, walk, extra_tick_period_ns))
+    if (!counts || !walk || is_idling(tick, task) ||
+        !describe_task(task, &walk->sample.task, SCRATCH_IRQS_OFF))
+        return 0;
+    __u64 ticks = ticks_to_a_sample(extra_tick_period_ns);
+    if (counts->thinned_ticks[1]++ & (ticks - 1) ||
+        !sample_tick(tick, walk, ticks * extra_tick_period_ns))
         counts->extra_lost++;
     return 0;
 }

@@ -10,6 +10,8 @@ static __always_inline void note_leaving(struct thread_state *state, enum sched_
     /* It came back by a switch that the kernel did not report. */
     if (state->stack_is_due || (state->blocked_ns && state->blocked_ns != NOT_BLOCKED))
         count_lost_block();
+    if (how == LEAVE_DEAD && state->counted)
+        __sync_fetch_and_add(&threads_with_state, -1);
     state->blocked_ns = how == LEAVE_RUNNABLE ? NOT_BLOCKED : now;
     state->uninterruptible = how == LEAVE_UNINTERRUPTIBLE;
     state->stack_is_due = false;

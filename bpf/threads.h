@@ -16,6 +16,7 @@ struct fingerprint {
 struct thread_state {
     struct fingerprint fingerprint; /* zeros until it has been announced */
     __u32 thread;
+    bool counted; /* in threads_with_state */
     bool uninterruptible;
     bool stack_is_due; /* when it next runs */
     bool is_profds;
@@ -34,6 +35,9 @@ struct {
     __type(key, int);
     __type(value, struct thread_state);
 } thread_states SEC(".maps");
+
+/* Few kernels say how much memory a task storage takes. */
+__s64 threads_with_state;
 
 static __always_inline struct thread_state *state_of(struct task_struct *task)
 {
@@ -78,6 +82,10 @@ static __noinline __u32 announce(struct task_struct *task, __u64 now)
     __u32 former = state && state->fingerprint.pid ? state->thread : THREAD_OUTSIDE;
     if (!flags)
         return former;
+    if (state && !state->counted) {
+        state->counted = true;
+        __sync_fetch_and_add(&threads_with_state, 1);
+    }
     if (state && !state->blocked_ns && task->__state == TASK_RUNNING)
         state->blocked_ns = NOT_BLOCKED;
 

@@ -7,6 +7,7 @@
 #include <systemd/sd-daemon.h>
 
 #include "base/clock.h"
+#include "base/descriptors.h"
 #include "base/error.h"
 
 static struct store_settings store_settings_of(const struct config *config)
@@ -69,7 +70,7 @@ static bool set_extra_rate(void *daemon, uint32_t hz, GError **error)
 }
 
 /* Comes before any thread is started, since they inherit the blocked signals. */
-static void prepare_process(void)
+static void prepare_process(const struct config *config)
 {
     sigset_t handled;
     sigemptyset(&handled);
@@ -87,12 +88,7 @@ static void prepare_process(void)
     if (getpriority(PRIO_PROCESS, 0) == 0)
         setpriority(PRIO_PROCESS, 0, NICENESS);
 
-    /* Each file that a stack meets stays open while it is mapped. */
-    struct rlimit files;
-    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
-        files.rlim_cur = files.rlim_max;
-        setrlimit(RLIMIT_NOFILE, &files);
-    }
+    descriptors_set_limit(config->descriptors);
     /* Fixing the threshold makes large tables go back to the kernel when they are freed. */
     enum {
         MMAP_THRESHOLD_BYTES = 256 * 1024
@@ -140,8 +136,9 @@ static bool start(struct daemon *daemon, GError **error)
            (daemon->server =
                 control_server_new(daemon->loop, config->socket, daemon->store, &hooks, error)) &&
            programs_attach(daemon->programs, error) &&
-           (daemon->capture =
-                capture_start(daemon->loop, daemon->programs, daemon->resolver, config, error));
+           (daemon->governor = governor_new(config, daemon->programs, daemon->resolver)) &&
+           (daemon->capture = capture_start(daemon->loop, daemon->programs, daemon->resolver,
+                                            daemon->governor, config, error));
 }
 
 static void stop(struct daemon *daemon)
@@ -152,6 +149,7 @@ static void stop(struct daemon *daemon)
     if (daemon->server)
         control_server_free(daemon->server);
     sd_event_unref(daemon->loop);
+    governor_free(daemon->governor);
     resolver_free(daemon->resolver);
     metrics_file_free(daemon->metrics);
     if (daemon->store)
@@ -165,7 +163,7 @@ bool daemon_run(char *const *argv, struct config *config, GError **error)
 {
     struct daemon daemon = {
         .argv = argv, .config = config, .started_ns = clock_ns(CLOCK_MONOTONIC)};
-    prepare_process();
+    prepare_process(config);
     daemon.metrics = metrics_file_new(config);
     bool ran = start(&daemon, error) &&
                metrics_file_start(daemon.metrics, daemon.loop, report_status, &daemon, error);

@@ -17,6 +17,7 @@ struct daemon {
     struct extra_clock *extra_clock;
     struct resolver *resolver;
     struct control_server *server;
+    struct governor *governor;
     struct capture *capture;
     struct metrics_file *metrics;
 };

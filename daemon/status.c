@@ -3,11 +3,11 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/descriptors.h"
 #include "base/json_fields.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "daemon.h"
-#include "process/procfs.h"
 #include "version.h"
 
 #define STALLED_NS (10 * NS_PER_S)
@@ -42,6 +42,21 @@ static void judge_losses(json_object *reasons, const struct health *recent)
         add_line(reasons,
                  "the kernel skipped %" PRIu64 " samples in the last two minutes; lower hz",
                  skipped);
+}
+
+/* Doing without what only costs time to learn again is no fault. */
+static void judge_shedding(json_object *reasons, json_object *notes,
+                           const struct governor *governor)
+{
+    for (enum resource resource = 0; resource < RESOURCES; resource++) {
+        const struct ladder *ladder = governor_ladder(governor, resource);
+        g_autofree char *text = governor_describe(governor, resource);
+        if (text)
+            add_line(ladder->taken >> SHED_INLINES ? reasons : notes, "%s", text);
+        if (ladder->exhausted)
+            add_line(reasons, "it has nothing more to shed; raise the %s setting",
+                     resource_key(resource));
+    }
 }
 
 static json_object *find_reasons(const struct daemon *daemon,
@@ -79,20 +94,6 @@ static char *describe_scope(const struct daemon *daemon)
     for (unsigned i = 0; i < excluded->len; i++)
         g_string_append_printf(scope, ", %s%s", i ? "" : "not in ", (char *)excluded->pdata[i]);
     return g_string_free(scope, false);
-}
-
-static struct process_usage measure_cost(const struct daemon *daemon,
-                                         const struct resolver_status *resolver)
-{
-    struct process_usage cost = procfs_read_usage(getpid());
-    if (resolver->elf_reader) {
-        struct process_usage child = procfs_read_usage(resolver->elf_reader);
-        cost.resident_bytes += child.resident_bytes;
-        cost.cpu_ns += child.cpu_ns;
-    }
-    cost.resident_bytes +=
-        programs_unmapped_bytes(daemon->programs) + resolver->stack_map.kernel_bytes;
-    return cost;
 }
 
 static void add_parts(json_object *status, const struct resolver_status *resolver,
@@ -139,9 +140,10 @@ json_object *daemon_status(const struct daemon *daemon)
 {
     struct resolver_status resolver = resolver_status(daemon->resolver);
     struct store_status store = store_status(daemon->store);
-    struct process_usage cost = measure_cost(daemon, &resolver);
+    struct process_usage cost = governor_measure(daemon->governor);
     json_object *reasons = find_reasons(daemon, &resolver, &store, cost.resident_bytes);
     json_object *notes = json_object_new_array();
+    judge_shedding(reasons, notes, daemon->governor);
     for (unsigned i = 0; i < resolver.notes->len; i++)
         add_line(notes, "%s", (char *)resolver.notes->pdata[i]);
     if (daemon->programs->offcpu_problem)
@@ -163,6 +165,10 @@ json_object *daemon_status(const struct daemon *daemon)
     json_set_uint(status, "memory_bytes", cost.resident_bytes);
     json_set_uint(status, "memory_budget_bytes", daemon->config->memory_bytes);
     json_set(status, "cpu_seconds", seconds(cost.cpu_ns));
+    json_set_uint(status, "cpu_budget_percent", daemon->config->cpu_percent);
+    json_set_uint(status, "descriptors", descriptors_count());
+    json_set_uint(status, "descriptor_budget", descriptors_limit());
+    json_set_uint(status, "steps_shed", __builtin_popcount(governor_steps(daemon->governor)));
     add_parts(status, &resolver, &store);
     add_flight(status, daemon, &resolver, &store.incidents);
     g_ptr_array_unref(resolver.notes);

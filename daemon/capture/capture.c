@@ -18,11 +18,13 @@
 struct capture {
     struct programs *programs;
     struct resolver *resolver;
+    struct governor *governor;
+    uint32_t shed;
     const struct config *config;
     struct cpu_events *events;
     struct ring_buffer *sample_ring;
     struct sched_merge *merge; /* NULL with the scheduler not traced */
-    struct timeline *timeline;
+    struct timeline *timeline; /* also while that is shed */
     sd_event_source *timer, *sample_doorbell, *sideband_doorbell;
 
     struct batch *batch;
@@ -62,8 +64,9 @@ static struct window_settings present_settings(const struct capture *capture)
         .realtime_offset_ns = offset_from_monotonic(CLOCK_REALTIME),
         .boottime_offset_ns = offset_from_monotonic(CLOCK_BOOTTIME),
         .hz = capture->config->hz,
-        .sched = capture->config->sched,
-        .offcpu = capture->programs->takes_blocked_stacks,
+        .sched = capture->config->sched && !shed_has(capture->shed, SHED_SCHEDULER),
+        .offcpu = capture->programs->takes_blocked_stacks &&
+                  !shed_has(capture->shed, SHED_BLOCKED_STACKS),
     };
 }
 
@@ -117,6 +120,7 @@ static void pass_on_kernel_counts(struct capture *capture, uint64_t until_ns)
         now.count[HEALTH_SAMPLES_OUTSIDE] += counts->outside;
         now.count[HEALTH_SAMPLES_LOST_RING] += counts->ring_full;
         now.count[HEALTH_SAMPLES_LOST_SKIPPED] += counts->skipped;
+        now.count[HEALTH_SAMPLES_LOST_SHED] += counts->shed;
         now.count[HEALTH_STACK_MAP_SPILLS] += counts->spills;
         now.count[HEALTH_EXTRA_SAMPLES_LOST] += counts->extra_lost;
         now.count[HEALTH_BLOCKS_LOST] += counts->blocked_lost;
@@ -146,6 +150,7 @@ static void send_batch(struct capture *capture, uint64_t until_ns, enum batch_en
     batch->settings = capture->settings;
     batch->trigger_wait_ns = capture->config->trigger_wait_ns;
     batch->least_stack_map_entries = capture->config->stack_map_entries;
+    batch->shed = capture->shed;
     if (capture->timeline)
         batch->digest = timeline_take_digest(capture->timeline, until_ns);
     resolver_submit(capture->resolver, batch);
@@ -153,9 +158,12 @@ static void send_batch(struct capture *capture, uint64_t until_ns, enum batch_en
 
 static void follow_scheduler(struct capture *capture, uint64_t until_ns)
 {
-    if (capture->merge)
-        capture->batch->health.count[HEALTH_SCHED_EVENTS] +=
+    uint64_t *count = capture->batch->health.count;
+    if (capture->timeline)
+        count[HEALTH_SCHED_EVENTS] +=
             sched_merge_until(capture->merge, until_ns, capture->timeline);
+    else if (capture->merge)
+        count[HEALTH_SCHED_LOST_SHED] += sched_merge_discard(capture->merge, until_ns);
 }
 
 static void end_span(struct capture *capture, uint64_t time_ns, bool for_everyone)
@@ -227,6 +235,26 @@ static void end_window_early(struct capture *capture, uint64_t time_ns, enum bat
     plan_window(capture, time_ns);
 }
 
+/* A window says what is traced in it, so a change to that starts another. */
+static void keep_budgets(struct capture *capture)
+{
+    uint32_t shed = governor_review(capture->governor, &capture->batch->health);
+    if (shed == capture->shed)
+        return;
+    capture->shed = shed;
+    programs_shed(capture->programs, shed_has(shed, SHED_BLOCKED_STACKS),
+                  shed_ticks_per_sample(shed));
+    struct window_settings settings = present_settings(capture);
+    if (settings.sched == capture->settings.sched && settings.offcpu == capture->settings.offcpu)
+        return;
+    uint64_t time_ns = catch_up(capture);
+    end_window_early(capture, time_ns, BATCH_END_WINDOW);
+    if (!settings.sched)
+        g_clear_pointer(&capture->timeline, timeline_free);
+    else if (!capture->timeline)
+        capture->timeline = timeline_new(capture->programs->possible_cpus, time_ns);
+}
+
 static void schedule_tick(struct capture *capture, uint64_t time_ns)
 {
     sd_event_source_set_time(capture->timer, time_ns / NS_PER_US + 1);
@@ -245,6 +273,7 @@ static void tick(struct capture *capture)
         return;
     }
 
+    keep_budgets(capture);
     capture->has_samples = false;
     uint64_t time_ns = catch_up(capture);
     int64_t step_ns = offset_from_monotonic(CLOCK_REALTIME) - capture->settings.realtime_offset_ns;
@@ -316,12 +345,14 @@ static bool join_loop(struct capture *capture, sd_event *loop, GError **error)
 }
 
 struct capture *capture_start(sd_event *loop, struct programs *programs, struct resolver *resolver,
-                              const struct config *config, GError **error)
+                              struct governor *governor, const struct config *config,
+                              GError **error)
 {
     struct capture *capture = g_new(struct capture, 1);
     *capture = (struct capture){
         .programs = programs,
         .resolver = resolver,
+        .governor = governor,
         .config = config,
         .batch = batch_new(),
         .flushed_ns = now_ns(),

@@ -6,6 +6,7 @@
 
 #include <systemd/sd-event.h>
 
+#include "budget/governor.h"
 #include "kernel/programs.h"
 #include "resolve/resolver.h"
 
@@ -13,7 +14,8 @@ struct capture;
 
 /* Starts sampling and tracing. It reads config as it goes. */
 struct capture *capture_start(sd_event *loop, struct programs *programs, struct resolver *resolver,
-                              const struct config *config, GError **error);
+                              struct governor *governor, const struct config *config,
+                              GError **error);
 /* Sends what is left, as the end of the last window. */
 void capture_stop(struct capture *capture);
 

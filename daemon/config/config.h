@@ -20,7 +20,8 @@ struct config {
     uint64_t retain_bytes; /* 0: by the size of the filesystem */
     uint64_t retain_ns;
     bool compress, jvm_attach;
-    uint64_t memory_bytes;
+    uint64_t memory_bytes, descriptors;
+    uint64_t cpu_percent; /* of one CPU */
     uint64_t stack_map_entries;
     /* Paths with a leading slash and no trailing one (the root is "/"); never NULL. */
     GPtrArray *include_cgroups, *exclude_cgroups;
@@ -48,7 +49,7 @@ char *config_describe(const struct config *config);
 
 /*
  * Takes from fresh the keys that can change while profd runs: hz, window, retain-size, retain-age,
- * compress, jvm-attach, stack-map-entries and trigger-wait. Returns the names of the others that
- * differ, or NULL.
+ * compress, jvm-attach, cpu, stack-map-entries and trigger-wait. Returns the names of the others
+ * that differ, or NULL.
  */
 char *config_reload(struct config *running, const struct config *fresh);

@@ -45,6 +45,17 @@ static char *format_count(uint64_t value)
     return g_strdup_printf("%" PRIu64, value);
 }
 
+static bool parse_percent(const char *text, uint64_t *value)
+{
+    g_autofree char *number = g_strndup(text, strlen(text) - g_str_has_suffix(text, "%"));
+    return parse_count(g_strchomp(number), value);
+}
+
+static char *format_percent(uint64_t value)
+{
+    return g_strdup_printf("%" PRIu64 "%%", value);
+}
+
 static bool set_quantity(const struct key *key, void *field, const char *text)
 {
     uint64_t value = 0;
@@ -182,6 +193,9 @@ static void release_cgroups(void *field)
 
 static const struct key_type count_type = {"N", "a whole number from MIN to MAX", QUANTITY,
                                            .parse = parse_count, .format = format_count};
+static const struct key_type percent_type = {"PERCENT", "a whole percentage from MIN to MAX",
+                                             QUANTITY, .parse = parse_percent,
+                                             .format = format_percent};
 static const struct key_type duration_type = {
     "DURATION", "a duration from MIN to MAX, with a unit (ms, s, m, h, d)", QUANTITY,
     .parse = parse_duration, .format = format_duration_exact};
@@ -228,10 +242,20 @@ static uint64_t by_filesystem_size(void)
     return 0;
 }
 
-static uint64_t by_cpu_count(void)
+static uint64_t cpus_above_eight(void)
 {
     int cpus = get_nprocs_conf();
-    return 64 * MIB + 2 * MIB * MAX(cpus - 8, 0);
+    return MAX(cpus - 8, 0);
+}
+
+static uint64_t memory_by_cpu_count(void)
+{
+    return 64 * MIB + 2 * MIB * cpus_above_eight();
+}
+
+static uint64_t percent_by_cpu_count(void)
+{
+    return 25 + cpus_above_eight();
 }
 
 #define FIELD(name) offsetof(struct config, name)
@@ -253,8 +277,12 @@ const struct key config_keys[] = {
      .help = "gzip the rotated text files"},
     {"jvm-attach", &switch_type, FIELD(jvm_attach), "off", .reloads = true,
      .help = "ask sampled JVMs for the names of their methods"},
-    {"memory", &size_type, FIELD(memory_bytes), "auto", 32 * MIB, TIB, by_cpu_count,
+    {"memory", &size_type, FIELD(memory_bytes), "auto", 32 * MIB, TIB, memory_by_cpu_count,
      .help = "all that profd holds; auto is 64M, plus 2M a CPU above 8"},
+    {"cpu", &percent_type, FIELD(cpu_percent), "auto", 1, 10000, percent_by_cpu_count,
+     .reloads = true, .help = "of one CPU, on average; auto is 25%, plus 1% a CPU above 8"},
+    {"descriptors", &count_type, FIELD(descriptors), "16384", 512, 1 << 20,
+     .help = "the most files that profd has open"},
     {"stack-map-entries", &count_type, FIELD(stack_map_entries), "1024", 16, 1 << 20,
      .reloads = true, .help = "the stack map's starting and smallest size"},
     {"trigger-wait", &threshold_type, FIELD(trigger_wait_ns), "100ms", NS_PER_MS, NS_PER_HOUR,

@@ -28,6 +28,13 @@ void flight_free(struct flight *flight)
     g_free(flight);
 }
 
+void flight_set_limit(struct flight *flight, uint64_t limit_bytes)
+{
+    g_mutex_lock(&flight->lock);
+    flight->limit_bytes = limit_bytes;
+    g_mutex_unlock(&flight->lock);
+}
+
 void flight_begin_window(struct flight *flight, uint64_t window_ns)
 {
     g_mutex_lock(&flight->lock);

@@ -9,6 +9,8 @@ struct flight;
 struct flight *flight_new(uint64_t limit_bytes);
 void flight_free(struct flight *flight);
 
+/* It holds from the next batch on. */
+void flight_set_limit(struct flight *flight, uint64_t limit_bytes);
 void flight_begin_window(struct flight *flight, uint64_t window_ns);
 /* Keeps a reference, and forgets the oldest batches to make room. */
 void flight_add(struct flight *flight, GBytes *batch);

@@ -45,6 +45,12 @@ void watch_free(struct watch *watch)
     g_free(watch);
 }
 
+void watch_set_memory(struct watch *watch, uint64_t flight_bytes)
+{
+    flight_set_limit(watch->flight, flight_bytes);
+    watch->limit_bytes = flight_bytes / 2;
+}
+
 static void consider(struct search *search, uint32_t thread, uint64_t start_ns, uint64_t end_ns,
                      bool ongoing)
 {

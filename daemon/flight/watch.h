@@ -11,6 +11,8 @@ struct watch;
 /* An incident holds on to about limit_bytes of events, and is shorter if there are more. */
 struct watch *watch_new(struct flight *flight, struct store *store, uint64_t limit_bytes);
 void watch_free(struct watch *watch);
+/* For the flight recorder. An incident gets half as much. */
+void watch_set_memory(struct watch *watch, uint64_t flight_bytes);
 
 /* Adds the batch's events to the flight recorder. Its digest must still have its own numbers. */
 void watch_digest(struct watch *watch, const struct batch *batch, const uint32_t *threads,

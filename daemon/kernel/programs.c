@@ -4,6 +4,7 @@
 #include <bpf/btf.h>
 #include <errno.h>
 #include <sys/mman.h>
+#include <sys/sysinfo.h>
 #include <sys/uio.h>
 
 #include "base/array.h"
@@ -202,6 +203,13 @@ void programs_set_behind(struct programs *programs, bool behind)
         programs->skeleton->bss->daemon_is_behind = behind;
 }
 
+void programs_shed(struct programs *programs, bool blocked_stacks, uint32_t ticks_per_sample)
+{
+    programs->skeleton->bss->take_blocked_stacks =
+        programs->takes_blocked_stacks && !blocked_stacks;
+    programs->skeleton->data->ticks_per_sample = ticks_per_sample;
+}
+
 void programs_set_extra_period(struct programs *programs, uint32_t period_ns)
 {
     programs->skeleton->bss->extra_tick_period_ns = period_ns;
@@ -260,6 +268,8 @@ int64_t programs_unmapped_bytes(const struct programs *programs)
 {
     /* The sample ring is mapped twice over, and counts twice in the resident size. */
     int64_t bytes = -(int64_t)programs->budget.sample_ring_bytes;
+    /* Recent kernels leave perf's rings out of it. */
+    bytes += (int64_t)programs->budget.mapping_ring_bytes * get_nprocs();
     const struct bpf_map *map;
     bpf_object__for_each_map(map, programs->skeleton->obj)
     {
@@ -267,4 +277,13 @@ int64_t programs_unmapped_bytes(const struct programs *programs)
             bytes += (int64_t)bpf_map_bytes(bpf_map__fd(map));
     }
     return bytes;
+}
+
+uint64_t programs_thread_bytes(const struct programs *programs)
+{
+    /* A thread's state, and the kernel's index of its storage, each take a slab of about 192. */
+    enum {
+        BYTES_PER_THREAD = 384
+    };
+    return BYTES_PER_THREAD * read_once(programs->skeleton->bss->threads_with_state);
 }

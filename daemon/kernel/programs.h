@@ -44,6 +44,7 @@ bool programs_attach(struct programs *programs, GError **error);
 void programs_set_period(struct programs *programs, uint32_t period_ns);
 /* Only CPU samples then get their stacks copied. */
 void programs_set_behind(struct programs *programs, bool behind);
+void programs_shed(struct programs *programs, bool blocked_stacks, uint32_t ticks_per_sample);
 void programs_set_extra_period(struct programs *programs, uint32_t period_ns);
 
 /* Whether a thread was renamed or moved to another cgroup since the last census. */
@@ -55,6 +56,8 @@ uint64_t programs_find_inode(const struct programs *programs, int fd);
 
 /* Scheduler events that the kernel held back because their program was already running. */
 uint64_t programs_skipped_events(const struct programs *programs);
-/* What to add to the daemon's resident size for its maps, apart from the stack map. */
+/* What to add to the daemon's resident size for the maps and rings that never grow. */
 int64_t programs_unmapped_bytes(const struct programs *programs);
+/* What the kernel keeps for profd with the threads. */
+uint64_t programs_thread_bytes(const struct programs *programs);
 uint64_t bpf_map_bytes(int fd);

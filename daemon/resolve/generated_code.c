@@ -1,5 +1,7 @@
 #include "resolve/generated_code.h"
 
+#include <errno.h>
+
 #include "base/array.h"
 #include "base/clock.h"
 #include "process/mapped_file.h"
@@ -11,10 +13,12 @@ static int open_dump(const struct generated_code *code, int root_fd)
     array_each (struct mapping, mapping, process->mappings) {
         if (mapping->kind != MAPPING_JITDUMP || mapping->met)
             continue;
-        mapping->met = true;
         struct mapped_file_facts facts;
-        return mapped_file_open(code->errands, mapping, code->sample->task.tid, root_fd, &facts,
-                                NULL);
+        g_autoptr(GError) error = NULL;
+        int fd = mapped_file_open(code->errands, mapping, code->sample->task.tid, root_fd, &facts,
+                                  &error);
+        mapping->met = !error || error->code != EMFILE;
+        return fd;
     }
     return -1;
 }

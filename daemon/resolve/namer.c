@@ -72,6 +72,13 @@ void namer_begin_window(struct namer *namer, struct rec_writer *writer)
     name_cache_age(namer->names);
 }
 
+void namer_forget_names(struct namer *namer)
+{
+    forget_locations(namer);
+    name_cache_free(namer->names);
+    namer->names = name_cache_new();
+}
+
 void namer_forget_loaded_code(struct namer *namer)
 {
     if (namer->named_loaded_code)

@@ -16,6 +16,8 @@ void namer_free(struct namer *namer);
 size_t namer_bytes(const struct namer *namer);
 
 void namer_begin_window(struct namer *namer, struct rec_writer *writer);
+/* The ELF reader would now give others. */
+void namer_forget_names(struct namer *namer);
 /* Kernel code outside the kernel proper has gone, and other code may take its addresses. */
 void namer_forget_loaded_code(struct namer *namer);
 

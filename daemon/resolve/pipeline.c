@@ -125,7 +125,7 @@ static void write_digest(struct pipeline *pipeline, const struct batch *batch)
         count_digest(pipeline, digest);
     watch_digest(pipeline->watch, batch, threads, pipeline->window.start_ns);
     sched_digest_write(digest, threads, pipeline->window.writer);
-    if (pipeline->programs->takes_blocked_stacks)
+    if (batch->settings.offcpu)
         blocks_add_ongoing(pipeline, digest, threads);
 }
 

@@ -31,6 +31,8 @@ struct pipeline {
     struct jvm_maps *jvm_maps;
     struct ledger *ledger;  /* NULL without a metrics file */
     struct stack_copy copy; /* for the sample that comes next */
+    uint32_t shed;          /* a set of enum shed_step */
+    uint64_t reopened_ns;   /* when files that got no descriptor last had another try */
 };
 
 /* Writes a batch's records, in time order, and its scheduler digest to the open window. */

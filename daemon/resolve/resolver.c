@@ -5,10 +5,13 @@
 #include <sys/eventfd.h>
 
 #include "base/clock.h"
+#include "base/descriptors.h"
 #include "base/errand.h"
 #include "base/fd.h"
+#include "budget/shedding.h"
 #include "kernel/loaded_programs.h"
 #include "resolve/blocks.h"
+#include "resolve/relief.h"
 #include "resolve/steal.h"
 
 #define EXPIRY_NS (500 * NS_PER_MS)
@@ -19,12 +22,12 @@ struct resolver {
     struct pipeline pipeline;
     GThread *thread;
     GAsyncQueue *queue;
-    atomic_uint_fast64_t backlog_bytes, synced_ticket;
+    atomic_uint_fast64_t backlog_bytes, synced_ticket, stack_map_bytes;
     atomic_bool window_full, wishes_sync;
     struct flight *flight;
     int sync_fd;
     bool asked_to_end_window;
-    uint64_t expired_ns, counted_failures, counted_restarts, counted_errands;
+    uint64_t expired_ns, counted_failures, counted_restarts, counted_errands, counted_refusals;
     struct steal_meter steal;
 
     GMutex lock; /* of the rest */
@@ -42,6 +45,13 @@ static void begin_window(struct resolver *resolver, const struct window_settings
     namer_begin_window(pipeline->namer, pipeline->window.writer);
     identities_begin_window(pipeline->identities, pipeline->window.writer);
     remarks_begin_window(pipeline->remarks, pipeline->window.writer);
+    /* What these wait for will not come. */
+    if (!settings->sched)
+        watch_synced(pipeline->watch, true);
+    if (!settings->offcpu) {
+        blocks_free(pipeline->blocks);
+        pipeline->blocks = blocks_new();
+    }
     resolver->asked_to_end_window = false;
     resolver->window_full = false;
 }
@@ -56,16 +66,19 @@ static uint64_t growth(uint64_t now, uint64_t *counted)
 static void flush(struct resolver *resolver, uint64_t until_ns)
 {
     struct pipeline *pipeline = &resolver->pipeline;
-    struct elf_reader_usage reader = elf_reader_usage(pipeline->elf_reader);
     uint64_t *count = pipeline->window.unflushed.count;
-    count[HEALTH_READER_RESTARTS] += growth(reader.restarts, &resolver->counted_restarts);
+    count[HEALTH_READER_RESTARTS] +=
+        growth(elf_reader_restarts(pipeline->elf_reader), &resolver->counted_restarts);
     count[HEALTH_FILES_UNREADABLE] +=
         growth(code_files_failures(pipeline->files), &resolver->counted_failures);
     count[HEALTH_READS_TIMED_OUT] +=
         growth(errands_abandoned(pipeline->errands) + jit_readers_timeouts(pipeline->jit_readers),
                &resolver->counted_errands);
+    count[HEALTH_DESCRIPTORS_REFUSED] += growth(descriptors_refused(), &resolver->counted_refusals);
     steal_meter_write(&resolver->steal, pipeline->window.writer, until_ns);
     struct health counted = window_flush(&pipeline->window, until_ns);
+    if (pipeline->shed)
+        malloc_trim(0);
 
     g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&resolver->lock);
     struct resolver_status *status = &resolver->status;
@@ -80,24 +93,27 @@ static void flush(struct resolver *resolver, uint64_t until_ns)
     status->written_until_ns = until_ns;
     status->waits_skipped = watch_waits_skipped(pipeline->watch);
     status->stack_map = stack_table_usage(pipeline->stacks);
-    status->elf_reader = reader.child;
 }
 
 static void tidy_up(struct resolver *resolver, const struct batch *batch)
 {
     struct pipeline *pipeline = &resolver->pipeline;
+    const struct budget *budget = &pipeline->programs->budget;
     pipeline->window.unflushed.count[HEALTH_STACK_MAP_RESIZES] +=
-        stack_table_review(pipeline->stacks, batch->least_stack_map_entries, batch->until_ns);
+        stack_table_review(pipeline->stacks, batch->least_stack_map_entries,
+                           relief_share(pipeline, budget->stack_table_bytes), batch->until_ns);
+    resolver->stack_map_bytes = stack_table_usage(pipeline->stacks).kernel_bytes;
     uint64_t bytes =
         rec_writer_memory_bytes(pipeline->window.writer) + namer_bytes(pipeline->namer);
-    if (bytes > pipeline->programs->budget.window_bytes && !resolver->asked_to_end_window)
+    if (bytes > relief_share(pipeline, budget->window_bytes) && !resolver->asked_to_end_window)
         resolver->window_full = resolver->asked_to_end_window = true;
 
     if (batch->until_ns - resolver->expired_ns < EXPIRY_NS)
         return;
     resolver->expired_ns = batch->until_ns;
     processes_expire(pipeline->processes, batch->until_ns);
-    code_files_expire(pipeline->files, batch->until_ns);
+    relief_forget_processes(pipeline, batch->until_ns);
+    code_files_expire(pipeline->files, batch->until_ns, !shed_has(batch->shed, SHED_CACHES));
     roots_expire(pipeline->roots, batch->until_ns);
 }
 
@@ -107,6 +123,7 @@ static void take_batch(struct resolver *resolver, struct batch *batch)
     if (!pipeline->window.writer)
         begin_window(resolver, &batch->settings);
     health_add(&pipeline->window.unflushed, &batch->health);
+    relief_set_steps(pipeline, batch->shed);
     pipeline_run(pipeline, batch);
     tidy_up(resolver, batch);
     if (batch->end >= BATCH_FLUSH)
@@ -270,6 +287,11 @@ uint64_t resolver_take_synced_ticket(struct resolver *resolver)
     eventfd_t count;
     eventfd_read(resolver->sync_fd, &count);
     return resolver->synced_ticket;
+}
+
+struct resolver_holdings resolver_holdings(struct resolver *resolver)
+{
+    return (struct resolver_holdings){resolver->pipeline.elf_reader, resolver->stack_map_bytes};
 }
 
 struct resolver_status resolver_status(struct resolver *resolver)

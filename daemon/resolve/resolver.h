@@ -10,6 +10,7 @@
 #include "metrics/ledger.h"
 #include "resolve/stack_table.h"
 #include "store/store.h"
+#include "symbols/elf_reader.h"
 
 struct resolver;
 
@@ -40,12 +41,18 @@ struct jvm_maps *resolver_jvm_maps(const struct resolver *resolver);
 int resolver_sync_fd(const struct resolver *resolver);
 uint64_t resolver_take_synced_ticket(struct resolver *resolver);
 
+/* What it holds outside this process. */
+struct resolver_holdings {
+    const struct elf_reader *elf_reader;
+    uint64_t stack_map_bytes;
+};
+struct resolver_holdings resolver_holdings(struct resolver *resolver);
+
 struct resolver_status {
     struct health total;
     struct health recent; /* of the last one to two minutes */
     uint64_t written_until_ns, waits_skipped;
     struct stack_map_usage stack_map;
-    pid_t elf_reader;
     GPtrArray *notes; /* strings; the caller frees it */
 };
 struct resolver_status resolver_status(struct resolver *resolver);

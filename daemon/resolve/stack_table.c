@@ -124,7 +124,8 @@ struct tree_stack stack_table_add(struct stack_table *table, const __u64 *frames
     return (struct tree_stack){tree, frame_tree_add(tree, frames, count)};
 }
 
-bool stack_table_review(struct stack_table *table, uint32_t least_entries, uint64_t seen_until_ns)
+bool stack_table_review(struct stack_table *table, uint32_t least_entries, uint64_t most_bytes,
+                        uint64_t seen_until_ns)
 {
     const struct generation *current = table->current;
     if (seen_until_ns < current->born_ns + STRAGGLER_NS)
@@ -142,7 +143,7 @@ bool stack_table_review(struct stack_table *table, uint32_t least_entries, uint6
         .age_ns = seen_until_ns - current->born_ns,
         .reviewed = seen_until_ns >= table->review_start_ns + STACK_MAP_REVIEW_NS,
         .live = table->live,
-        .daemon_table_full = bytes > budget->stack_table_bytes,
+        .daemon_table_full = bytes > most_bytes,
     };
     if (load.reviewed) {
         table->review_start_ns = seen_until_ns;

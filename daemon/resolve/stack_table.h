@@ -26,7 +26,8 @@ bool stack_table_callers(struct stack_table *table, const struct sample_record *
 struct tree_stack stack_table_add(struct stack_table *table, const __u64 *frames, uint32_t count);
 
 /* Call once all samples up to seen_until_ns are done. Returns whether the map changed its size. */
-bool stack_table_review(struct stack_table *table, uint32_t least_entries, uint64_t seen_until_ns);
+bool stack_table_review(struct stack_table *table, uint32_t least_entries, uint64_t most_bytes,
+                        uint64_t seen_until_ns);
 
 struct stack_map_usage {
     uint32_t capacity, used;

@@ -179,7 +179,7 @@ class Profd(Client):
         self.log = home / "log"
         self.command = [PROFD, "--config", self.config, "--dir", self.dir]
         self.command += ["--socket", self.socket]
-        self.command += ["--memory", "512M"] if EMULATED else []
+        self.command += ["--memory", "512M", "--cpu", "400%"] if EMULATED else []
         notify = home / "notify"
         notify.unlink(missing_ok=True)
         with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as listener:

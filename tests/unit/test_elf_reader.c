@@ -119,7 +119,7 @@ static int count_descriptors(pid_t pid)
 
 static pid_t child_of(const struct fixture *fixture)
 {
-    pid_t child = elf_reader_usage(fixture->reader).child;
+    pid_t child = elf_reader_child(fixture->reader);
     assert_true(child > 0);
     return child;
 }
@@ -177,7 +177,7 @@ static void a_killed_child_costs_no_file(void **state)
         assert_null(elf_file_remark(files[i]));
         elf_file_close(files[i]);
     }
-    assert_int_equal(elf_reader_usage(fixture->reader).restarts, 1);
+    assert_int_equal(elf_reader_restarts(fixture->reader), 1);
 }
 
 static void a_file_truncated_while_mapped_fails_alone(void **state)
@@ -192,7 +192,7 @@ static void a_file_truncated_while_mapped_fails_alone(void **state)
         assert_null(name_range(victim, fixture->entry, 1, &error));
         assert_non_null(strstr(error->message, "/subject was overwritten while in use"));
         assert_works(fixture, other);
-        assert_int_equal(elf_reader_usage(fixture->reader).restarts, 1);
+        assert_int_equal(elf_reader_restarts(fixture->reader), 1);
     }
     elf_file_close(victim);
     elf_file_close(other);
@@ -215,7 +215,7 @@ static void a_hang_costs_dwarf_or_else_that_file(void **state)
         assert_null(name_range(victim, fixture->entry, 1, &error));
         assert_int_equal(error->code, ETIMEDOUT);
         assert_works(fixture, other);
-        assert_int_equal(elf_reader_usage(fixture->reader).restarts, 2);
+        assert_int_equal(elf_reader_restarts(fixture->reader), 2);
     }
     elf_file_close(victim);
     elf_file_close(other);
@@ -236,7 +236,7 @@ static void files_beyond_the_memory_are_shed_and_sent_again(void **state)
     g_autofree char *status = read_proc(child_of(fixture), "status");
     uint64_t kib = g_ascii_strtoull(strstr(status, "RssAnon:") + strlen("RssAnon:"), NULL, 10);
     assert_true(ADDRESS_SANITIZER || kib < 2048);
-    assert_int_equal(elf_reader_usage(fixture->reader).restarts, 0);
+    assert_int_equal(elf_reader_restarts(fixture->reader), 0);
     for (size_t i = 0; i < G_N_ELEMENTS(files); i++)
         elf_file_close(files[i]);
 }

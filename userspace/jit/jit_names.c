@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "base/clock.h"
+#include "base/descriptors.h"
 #include "base/fd.h"
 #include "base/owned_file.h"
 #include "jit/jitdump.h"
@@ -134,13 +135,15 @@ static const char *open_map(struct jit_names *names, int root_fd, struct jit_bud
         return refusal;
     if (latest_write_ns(status.st_mtim) < names->owner.started_ns)
         return "is older than the process: an earlier one with this pid left it";
-    int fd = reopen_for_reading(path_fd);
+    auto_fd int fd = reopen_for_reading(path_fd);
     if (fd < 0)
         return "cannot be opened for reading";
+    if (!descriptors_may_keep(fd))
+        return "cannot be kept open; raise `descriptors`";
     if (names->map)
-        perf_map_replace(names->map, fd, budget);
+        perf_map_replace(names->map, g_steal_fd(&fd), budget);
     else
-        names->map = perf_map_new(fd);
+        names->map = perf_map_new(g_steal_fd(&fd));
     return NULL;
 }
 

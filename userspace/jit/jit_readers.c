@@ -94,6 +94,11 @@ void jit_readers_free(struct jit_readers *readers)
     g_free(readers);
 }
 
+void jit_readers_set_memory(struct jit_readers *readers, uint64_t memory_bytes)
+{
+    readers->memory_bytes = memory_bytes;
+}
+
 uint64_t jit_readers_bytes(const struct jit_readers *readers)
 {
     return readers->held_bytes;

@@ -13,6 +13,8 @@ struct jit_reader;
 struct jit_readers *jit_readers_new(uint64_t memory_bytes);
 /* After all of its readers. */
 void jit_readers_free(struct jit_readers *readers);
+/* Tables give way to it as names are looked up. */
+void jit_readers_set_memory(struct jit_readers *readers, uint64_t memory_bytes);
 uint64_t jit_readers_bytes(const struct jit_readers *readers);
 uint64_t jit_readers_timeouts(const struct jit_readers *readers);
 

@@ -22,6 +22,7 @@ struct code_files {
     uint32_t last_number;
     uint64_t usr_device;
     uint64_t failures;
+    bool await_descriptors;
 };
 
 static unsigned identity_hash(const void *key)
@@ -97,6 +98,13 @@ uint64_t code_files_failures(const struct code_files *files)
     return files->failures;
 }
 
+bool code_files_await_descriptors(struct code_files *files)
+{
+    bool await = files->await_descriptors;
+    files->await_descriptors = false;
+    return await;
+}
+
 static struct code_file *add_file(struct code_files *files, const struct file_identity *identity,
                                   char *path)
 {
@@ -151,22 +159,29 @@ static struct code_file *find_file(struct code_files *files, const struct mappin
 {
     g_autoptr(GError) error = NULL;
     struct mapped_file_facts facts = {0};
-    auto_fd int fd = -1;
+    int fd = -1;
     if (mapping->kind == MAPPING_VDSO)
         fail(&error, ENOTSUP, "the vDSO of a 32-bit process is not read");
     else
         fd = mapped_file_open(files->errands, mapping, tid, root_fd, &facts, &error);
-    if (holds_generated_code(mapping, fd, facts.is_elf) || !fits_in_frames(mapping))
+    if (holds_generated_code(mapping, fd, facts.is_elf) || !fits_in_frames(mapping)) {
+        errands_close(files->errands, &fd);
         return NULL;
+    }
 
     /* A file that cannot be had is known by its interned path, where a time would be. */
     struct file_identity identity = {mapping->device, mapping->inode, -(intptr_t)mapping->path};
     if (fd >= 0)
         identity = identity_of(&facts.status);
     struct code_file *file = g_hash_table_lookup(files->by_identity, &identity);
-    if (file)
+    bool lacks_descriptor = error && error->code == EMFILE;
+    files->await_descriptors |= lacks_descriptor;
+    if (file) {
+        errands_close(files->errands, &fd);
         return file;
+    }
     file = add_file(files, &identity, mapping->path);
+    file->lacks_descriptor = lacks_descriptor;
     if (fd >= 0)
         file->elf = elf_file_open(files->reader, g_steal_fd(&fd), root_fd, file->path, &error);
     if (!file->elf)
@@ -203,16 +218,17 @@ bool code_files_is_installed(const struct code_files *files, uint64_t device, co
     return device == files->usr_device && g_str_has_prefix(path, "/usr/");
 }
 
-static bool lingers(const struct code_files *files, const struct code_file *file, uint64_t now_ns)
+static bool lingers(const struct code_files *files, const struct code_file *file, uint64_t now_ns,
+                    bool has_room)
 {
     struct stat status;
     return now_ns < file->unused_since_ns + LINGER_NS ||
-           (now_ns < file->unused_since_ns + INSTALLED_LINGER_NS && file->elf &&
+           (has_room && now_ns < file->unused_since_ns + INSTALLED_LINGER_NS && file->elf &&
             code_files_is_installed(files, file->identity.device, file->path) &&
             elf_file_status(file->elf, &status) && status.st_nlink);
 }
 
-void code_files_expire(struct code_files *files, uint64_t now_ns)
+void code_files_expire(struct code_files *files, uint64_t now_ns, bool has_room)
 {
     GHashTableIter each;
     g_hash_table_iter_init(&each, files->by_identity);
@@ -223,7 +239,7 @@ void code_files_expire(struct code_files *files, uint64_t now_ns)
         /* By the clock, since samples that the kernel has taken until now may still name it. */
         if (!file->unused_since_ns)
             file->unused_since_ns = clock_ns(CLOCK_MONOTONIC);
-        if (!lingers(files, file, now_ns)) {
+        if (!lingers(files, file, now_ns, has_room)) {
             g_hash_table_remove(files->by_number, GUINT_TO_POINTER(file->number));
             g_hash_table_iter_remove(&each);
         }

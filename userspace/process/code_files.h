@@ -17,8 +17,9 @@ struct code_file {
     uint64_t unused_since_ns;
     struct file_identity identity;
     char *path;
-    struct elf_file *elf; /* NULL if it cannot be read */
-    char *problem;        /* why it cannot, or no longer can */
+    struct elf_file *elf;  /* NULL if it cannot be read */
+    char *problem;         /* why it cannot, or no longer can */
+    bool lacks_descriptor; /* and so could be read another time */
 };
 
 struct code_files;
@@ -39,9 +40,12 @@ struct code_file *code_files_find(const struct code_files *files, uint32_t numbe
 /* Keeps the first cause of a file's failure. */
 void code_files_blame(struct code_files *files, struct code_file *file, const GError *error);
 uint64_t code_files_failures(const struct code_files *files);
+/* Whether a file has lacked a descriptor since the last call. */
+bool code_files_await_descriptors(struct code_files *files);
 
-/* Closes the files that no process has mapped for a few seconds. */
-void code_files_expire(struct code_files *files, uint64_t now_ns);
+/* Closes the files that no process has mapped for a few seconds; with room, installed ones later.
+ */
+void code_files_expire(struct code_files *files, uint64_t now_ns, bool has_room);
 
 static inline void code_file_ref(struct code_file *file)
 {

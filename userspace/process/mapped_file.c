@@ -12,6 +12,7 @@
 #include <sys/vfs.h>
 
 #include "base/clock.h"
+#include "base/descriptors.h"
 #include "base/error.h"
 #include "base/fd.h"
 #include "base/owned_file.h"
@@ -79,6 +80,10 @@ static void open_file(void *data)
         fail(&job->error, ENOENT, "%s was gone or changed before it could be read", path);
     else if ((job->fd = reopen_for_reading(place)) < 0)
         fail(&job->error, errno, "cannot open %s: %s", path, g_strerror(errno));
+    else if (!descriptors_may_keep(job->fd))
+        fail(&job->error, EMFILE, "%s cannot be kept open; raise `descriptors`", path);
+    if (job->error)
+        close_fd(&job->fd);
     char magic[SELFMAG];
     job->facts.is_elf =
         pread(job->fd, magic, SELFMAG, 0) == SELFMAG && memcmp(magic, ELFMAG, SELFMAG) == 0;

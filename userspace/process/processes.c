@@ -26,6 +26,7 @@ static void process_free(void *data)
 {
     struct process *process = data;
     g_array_unref(process->mappings);
+    g_clear_pointer(&process->childrens_mappings, g_array_unref);
     jit_reader_free(process->jit.reader);
     g_free(process->jit.jvm.problem);
     g_free(process);
@@ -67,6 +68,25 @@ static struct process *put(struct processes *processes, uint32_t pid, GArray *ma
         (struct process){.pid = pid, .mappings = mappings, .complete_since_ns = complete_since_ns};
     g_hash_table_insert(processes->by_pid, GUINT_TO_POINTER(pid), process);
     return process;
+}
+
+static GArray *bequeath_mappings(struct process *parent)
+{
+    if (!parent->childrens_mappings)
+        parent->childrens_mappings = parent->shares_mappings ? g_array_ref(parent->mappings)
+                                                             : mappings_copy(parent->mappings);
+    return g_array_ref(parent->childrens_mappings);
+}
+
+/* Comes before any change to them. */
+static void unshare_mappings(struct process *process)
+{
+    g_clear_pointer(&process->childrens_mappings, g_array_unref);
+    if (!process->shares_mappings)
+        return;
+    g_autoptr(GArray) shared = process->mappings;
+    process->mappings = mappings_copy(shared);
+    process->shares_mappings = false;
 }
 
 struct maps_job {
@@ -135,12 +155,14 @@ void processes_fork(struct processes *processes, uint32_t parent_pid, uint32_t p
 {
     if (!begin_anew(processes, pid, now_ns) || !parent_pid)
         return;
-    const struct process *parent = find(processes, parent_pid);
+    struct process *parent = find(processes, parent_pid);
     if (!parent)
         parent = read_process(processes, parent_pid, parent_pid, 0);
-    if (parent)
-        put(processes, pid, mappings_copy(parent->mappings), now_ns)->instance.stack_start =
-            parent->instance.stack_start;
+    if (!parent)
+        return;
+    struct process *child = put(processes, pid, bequeath_mappings(parent), now_ns);
+    child->instance.stack_start = parent->instance.stack_start;
+    child->shares_mappings = true;
 }
 
 void processes_exec(struct processes *processes, uint32_t pid, uint64_t now_ns)
@@ -156,6 +178,7 @@ struct process *processes_map(struct processes *processes, uint32_t pid, struct 
         g_ref_string_release(mapping->path);
         return NULL;
     }
+    unshare_mappings(process);
     /* A JVM that is loaded into a program has its own ways with frames. */
     bool changes_habit = process->jit.habit && runtime_of_file(mapping->path) == RUNTIME_JVM &&
                          process->jit.runtime != RUNTIME_JVM;
@@ -176,14 +199,25 @@ void processes_leader_exit(struct processes *processes, uint32_t pid)
         suspect_ending(processes, pid);
 }
 
-void processes_lose_events(struct processes *processes, uint64_t until_ns)
+void processes_forget(struct processes *processes,
+                      bool lets_go(struct process *process, void *context), void *context)
 {
-    processes->events_lost_until_ns = MAX(processes->events_lost_until_ns, until_ns);
     GHashTableIter each;
     g_hash_table_iter_init(&each, processes->by_pid);
     for (void *process; g_hash_table_iter_next(&each, NULL, &process);)
-        if (((struct process *)process)->complete_since_ns < until_ns)
+        if (lets_go(process, context))
             g_hash_table_iter_remove(&each);
+}
+
+static bool may_have_missed_events(struct process *process, void *until_ns)
+{
+    return process->complete_since_ns < *(const uint64_t *)until_ns;
+}
+
+void processes_lose_events(struct processes *processes, uint64_t until_ns)
+{
+    processes->events_lost_until_ns = MAX(processes->events_lost_until_ns, until_ns);
+    processes_forget(processes, may_have_missed_events, &until_ns);
 }
 
 static bool is_instance(const struct process *process, const struct program_instance *instance)
@@ -206,7 +240,9 @@ struct process *processes_for_sample(struct processes *processes,
             process = read_process(processes, task->pid, task->tid, sample->instance.stack_start);
     }
     if (process) {
+        unshare_mappings(process);
         process->sampled = true;
+        process->sampled_ns = sample->header.time_ns;
         process->instance = sample->instance;
     }
     return process;
@@ -285,7 +321,8 @@ static bool check_for_unmapped(struct processes *processes, struct process *proc
 {
     uint64_t pause_ns =
         MAX(CHECK_AGAIN_NS, g_hash_table_size(processes->by_pid) * CHECK_NS_PER_PROCESS);
-    bool piles_up = process->mappings->len > 2 * MAX(process->checked_mappings, FEW_MAPPINGS);
+    bool piles_up = !process->shares_mappings &&
+                    process->mappings->len > 2 * MAX(process->checked_mappings, FEW_MAPPINGS);
     if (!process->checked_ns)
         process->checked_ns = now_ns;
     if (!piles_up && (!process->sampled || now_ns < process->checked_ns + pause_ns))
@@ -316,6 +353,7 @@ static void forget_unmapped(struct processes *processes, uint64_t now_ns)
             checks += checks < CHECKS_AT_ONCE && check_for_unmapped(processes, process, now_ns);
             continue;
         }
+        unshare_mappings(process);
         unsigned before = process->mappings->len;
         process->has_gone_mappings = mappings_drop_gone(process->mappings, now_ns);
         process->checked_mappings -=

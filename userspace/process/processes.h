@@ -38,10 +38,13 @@ struct taught_table {
 struct process {
     uint32_t pid;
     GArray *mappings;
+    /* Most children end or exec unsampled, so they share one copy until then. */
+    GArray *childrens_mappings;
+    bool shares_mappings;
     bool sampled;                     /* and so its instance is known */
     struct program_instance instance; /* stack_start also if it was read from /proc */
     uint64_t complete_since_ns;       /* no event of it was missed from then on */
-    uint64_t looked_up_ns;
+    uint64_t sampled_ns, looked_up_ns;
     uint64_t checked_ns, checked_code_kib; /* for code that it has unmapped */
     uint32_t checked_mappings;
     bool has_gone_mappings;
@@ -68,6 +71,10 @@ struct process *processes_map(struct processes *processes, uint32_t pid, struct 
 void processes_leader_exit(struct processes *processes, uint32_t pid);
 /* Events from now to until_ns may be missing, so processes are read from /proc again. */
 void processes_lose_events(struct processes *processes, uint64_t until_ns);
+
+/* Forgets those that lets_go picks. Each is read from /proc again if it is sampled. */
+void processes_forget(struct processes *processes,
+                      bool lets_go(struct process *process, void *context), void *context);
 
 /* NULL if its mappings cannot be known any more. */
 struct process *processes_for_sample(struct processes *processes,

@@ -109,12 +109,22 @@ GArray *procfs_read_mappings(pid_t pid, uint64_t *stack_start)
     return g_steal_pointer(&mappings);
 }
 
-uint64_t procfs_read_code_kib(pid_t pid)
+static uint64_t read_status(pid_t pid, const char *label)
 {
     g_autofree char *path = g_strdup_printf("/proc/%d/status", pid);
     g_autofree char *text = NULL;
-    const char *line = g_file_get_contents(path, &text, NULL, NULL) ? strstr(text, "\nVmLib:") : 0;
-    return line ? strtoull(line + strlen("\nVmLib:"), NULL, 10) : 0;
+    const char *line = g_file_get_contents(path, &text, NULL, NULL) ? strstr(text, label) : 0;
+    return line ? strtoull(line + strlen(label), NULL, 10) : 0;
+}
+
+uint64_t procfs_read_code_kib(pid_t pid)
+{
+    return read_status(pid, "\nVmLib:");
+}
+
+uint64_t procfs_read_file_bytes(pid_t pid)
+{
+    return read_status(pid, "\nRssFile:") * 1024;
 }
 
 bool procfs_has_ended(pid_t pid)

@@ -24,6 +24,9 @@ uint64_t procfs_read_code_kib(pid_t pid);
 /* True also for a zombie. */
 bool procfs_has_ended(pid_t pid);
 
+/* The resident pages of the files that it maps. */
+uint64_t procfs_read_file_bytes(pid_t pid);
+
 struct process_usage {
     uint64_t resident_bytes, cpu_ns;
 };

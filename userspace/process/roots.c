@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "base/clock.h"
+#include "base/descriptors.h"
 #include "base/fd.h"
 
 #define HOLD_NS NS_PER_S
@@ -61,13 +62,20 @@ static struct root *open_root(uint32_t pid, uint32_t mount_namespace)
     return g_memdup2(&root, sizeof(root));
 }
 
+static struct root *keep(struct root *root)
+{
+    if (root && !descriptors_may_keep(MAX(root->namespace_fd, root->fd)))
+        g_clear_pointer(&root, root_free);
+    return root;
+}
+
 /* Opens it through the first of those processes that is in the namespace, unless key has one. */
 static struct root *hold_as(struct roots *roots, uint64_t key, const struct sample_record *sample,
                             const uint32_t *inside, size_t count)
 {
     struct root *root = g_hash_table_lookup(roots->held, GSIZE_TO_POINTER(key));
     for (size_t i = 0; !root && i < count; i++)
-        if ((root = open_root(inside[i], sample->mount_namespace)))
+        if ((root = keep(open_root(inside[i], sample->mount_namespace))))
             g_hash_table_insert(roots->held, GSIZE_TO_POINTER(key), root);
     if (root)
         root->used_ns = MAX(root->used_ns, sample->header.time_ns);

@@ -153,16 +153,26 @@ static void say_of_samples(const struct coverage *coverage)
 static void say_of_scheduling(const struct coverage *coverage)
 {
     g_autofree char *untraced = format_duration(coverage->untraced_ns);
+    uint64_t shed = coverage->health.count[HEALTH_SCHED_LOST_SHED];
     if (coverage->untraced_ns)
-        warn(coverage,
-             "the scheduler was not traced for %s of this range; see the key 'sched' in profd(8)",
-             untraced);
-    uint64_t lost = health_sched_lost(&coverage->health);
+        warn(coverage, "the scheduler was not traced for %s of this range; %s", untraced,
+             shed ? "profd shed that to stay within its budgets"
+                  : "see the key 'sched' in profd(8)");
+    uint64_t lost = health_sched_lost(&coverage->health) - shed;
     if (lost)
         warn(coverage,
              "profd lost %" PRIu64 " of its scheduler events in or near this range; the time that "
              "those hide is shown as unknown",
              lost);
+}
+
+static void say_of_shedding(const struct coverage *coverage, enum health_counter step,
+                            const char *what)
+{
+    if (coverage->health.count[step])
+        warn(coverage,
+             "to stay within its budgets, profd kept %s for %" PRIu64 " s in or near this range",
+             what, coverage->health.count[step]);
 }
 
 static void say_of_hosts(const GPtrArray *hosts)
@@ -203,6 +213,9 @@ void coverage_say(const struct coverage *coverage, bool of_samples)
         say_of_hosts(coverage->hosts);
     if (coverage->wants_events)
         say_of_events(coverage);
+    say_of_shedding(coverage, HEALTH_SHED_INLINES, "no inlined frames or lines");
+    say_of_shedding(coverage, HEALTH_SHED_BLOCKED_STACKS, "no blocked stacks");
+    say_of_shedding(coverage, HEALTH_SHED_SAMPLES, "only some CPU samples, and scaled those up,");
     if (of_samples)
         say_of_samples(coverage);
     if (!of_samples || coverage->wants_events)

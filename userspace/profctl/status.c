@@ -69,9 +69,13 @@ static void print_daemon(json_object *status)
         print_line(" and", "%" PRId64 " Hz for a client that asked with --hz",
                    json_get_int(status, "extra_hz"));
     print_line("scope", "%s", json_get_text(status, "scope") ?: "");
-    print_line("cpu", "%s, %.2f%% of one CPU", cpu,
-               up_ns ? 100 * (double)cpu_ns / (double)up_ns : 0);
+    print_line("cpu", "%s, %.2f%% of one CPU; it may average %" PRId64 "%%", cpu,
+               up_ns ? 100 * (double)cpu_ns / (double)up_ns : 0,
+               json_get_int(status, "cpu_budget_percent"));
     print_line("memory", "%s of %s", memory, budget);
+    print_line("open files", "%" PRId64 " of %" PRId64, json_get_int(status, "descriptors"),
+               json_get_int(status, "descriptor_budget"));
+    print_counts("shed", status, "shed");
 }
 
 static void print_history(json_object *status)

@@ -20,6 +20,7 @@
     X(TRUNCATED_NO_ROOM, "samples.truncated_by_cause.no_room_for_copy")    \
     X(SAMPLES_LOST_RING, "samples.lost_by_cause.ring_full")                \
     X(SAMPLES_LOST_SKIPPED, "samples.lost_by_cause.skipped_by_kernel")     \
+    X(SAMPLES_LOST_SHED, "samples.lost_by_cause.shed")                     \
     X(SAMPLES_LOST_UNWRITTEN, "samples.lost_by_cause.write_failed")        \
     X(EXTRA_SAMPLES_LOST, "samples.extra_lost")                            \
     X(BLOCKS_TOTAL, "blocked_stacks.total")                                \
@@ -30,7 +31,15 @@
     X(SCHED_EVENTS, "sched.events")                                        \
     X(SCHED_LOST_RING, "sched.lost_by_cause.ring_full")                    \
     X(SCHED_LOST_SKIPPED, "sched.lost_by_cause.skipped_by_kernel")         \
+    X(SCHED_LOST_SHED, "sched.lost_by_cause.shed")                         \
     X(SCHED_LOST_UNWRITTEN, "sched.lost_by_cause.write_failed")            \
+    X(SHED_FLIGHT_RECORDER, "shed.flight_recorder_seconds")                \
+    X(SHED_CACHES, "shed.caches_seconds")                                  \
+    X(SHED_INLINES, "shed.inlines_seconds")                                \
+    X(SHED_BLOCKED_STACKS, "shed.blocked_stacks_seconds")                  \
+    X(SHED_SCHEDULER, "shed.scheduler_seconds")                            \
+    X(SHED_SAMPLES, "shed.samples_seconds")                                \
+    X(DESCRIPTORS_REFUSED, "names.descriptors_refused")                    \
     X(MAPPING_RECORDS_LOST, "names.mapping_records_lost")                  \
     X(FILES_UNREADABLE, "names.files_unreadable")                          \
     X(READS_TIMED_OUT, "names.reads_timed_out")                            \

@@ -121,6 +121,23 @@ uint64_t sched_merge_until(struct sched_merge *merge, uint64_t until_ns, struct 
     return events;
 }
 
+uint64_t sched_merge_discard(struct sched_merge *merge, uint64_t until_ns)
+{
+    uint64_t events = 0;
+    for (uint32_t cpu = 0; cpu < merge->cpus; cpu++) {
+        struct ring_reader *reader = &merge->readers[cpu];
+        reader->head = __atomic_load_n(&merge->rings[cpu].head, __ATOMIC_ACQUIRE);
+        for (peek(reader, merge->mask); reader->next_ns <= until_ns; peek(reader, merge->mask)) {
+            enum sched_event kind = event_kind(reader->words[reader->tail & merge->mask]);
+            reader->tail += 1 + event_extra_words(kind);
+            reader->last_ns = reader->next_ns;
+            events += event_is_counted(kind);
+        }
+        __atomic_store_n(&merge->rings[cpu].tail, reader->tail, __ATOMIC_RELEASE);
+    }
+    return events;
+}
+
 uint64_t sched_merge_lost(const struct sched_merge *merge)
 {
     uint64_t lost = 0;

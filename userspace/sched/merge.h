@@ -15,6 +15,8 @@ void sched_merge_free(struct sched_merge *merge);
  * the order then never shows an effect without its cause. Returns the number of counted events.
  */
 uint64_t sched_merge_until(struct sched_merge *merge, uint64_t until_ns, struct timeline *timeline);
+/* The same, but only counts them. */
+uint64_t sched_merge_discard(struct sched_merge *merge, uint64_t until_ns);
 
 /* The events that found no room, since the start. */
 uint64_t sched_merge_lost(const struct sched_merge *merge);

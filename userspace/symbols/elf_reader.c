@@ -6,8 +6,10 @@
 #include <sys/stat.h>
 
 #include "base/clock.h"
+#include "base/descriptors.h"
 #include "base/error.h"
 #include "base/fd.h"
+#include "process/procfs.h"
 #include "symbols/debug_search.h"
 #include "symbols/elf_child.h"
 
@@ -22,7 +24,10 @@ struct elf_reader {
     int time_limit_ms;
     struct elf_child *child;
     struct errands *errands;
-    uint64_t restarts;
+    _Atomic pid_t child_pid;
+    _Atomic uint64_t shared_bytes;
+    uint64_t children_ended, restarts;
+    bool skips_dwarf;
     uint64_t last_id;
     struct elf_request request;
     struct elf_reply reply;
@@ -45,7 +50,7 @@ struct elf_file {
     bool uses_dwarf, by_address, has_shift;
     uint64_t shift;
     struct python_build python;
-    uint64_t sent_to; /* one more than the reader's restarts, while its child has the file */
+    uint64_t sent_to; /* one more than children_ended, while its child has the file */
     char *remark;
     GError *failure;
 };
@@ -104,15 +109,47 @@ void elf_reader_set_time_limit(struct elf_reader *reader, int milliseconds)
     reader->time_limit_ms = milliseconds;
 }
 
-struct elf_reader_usage elf_reader_usage(const struct elf_reader *reader)
+pid_t elf_reader_child(const struct elf_reader *reader)
 {
-    return (struct elf_reader_usage){reader->child ? elf_child_pid(reader->child) : 0,
-                                     reader->restarts};
+    return reader->child_pid;
+}
+
+uint64_t elf_reader_shared_bytes(const struct elf_reader *reader)
+{
+    return reader->shared_bytes;
+}
+
+uint64_t elf_reader_restarts(const struct elf_reader *reader)
+{
+    return reader->restarts;
+}
+
+static bool start_child(struct elf_reader *reader, GError **error)
+{
+    if (!(reader->child = elf_child_new(reader->memory_bytes, error)))
+        return false;
+    reader->shared_bytes = procfs_read_file_bytes(elf_child_pid(reader->child));
+    reader->child_pid = elf_child_pid(reader->child);
+    return true;
+}
+
+static void dismiss_child(struct elf_reader *reader)
+{
+    reader->child_pid = 0;
+    g_clear_pointer(&reader->child, elf_child_free);
+    reader->children_ended++;
+}
+
+void elf_reader_use_dwarf(struct elf_reader *reader, bool uses_dwarf)
+{
+    reader->skips_dwarf = !uses_dwarf;
+    if (!uses_dwarf)
+        dismiss_child(reader);
 }
 
 static enum result end_child(struct elf_reader *reader, enum result why)
 {
-    g_clear_pointer(&reader->child, elf_child_free);
+    dismiss_child(reader);
     reader->restarts++;
     return why;
 }
@@ -134,7 +171,7 @@ static enum result ask(struct elf_file *file, enum elf_operation operation, size
     reader->request.operation = operation;
     reader->request.count = count;
     reader->request.by_address = file->by_address;
-    reader->request.skip_dwarf = !file->uses_dwarf;
+    reader->request.skip_dwarf = !file->uses_dwarf || reader->skips_dwarf;
     enum elf_outcome outcome =
         elf_child_ask(reader->child, &reader->request, fd, reader->time_limit_ms, &reader->reply);
     if (outcome != ELF_ANSWERED)
@@ -182,20 +219,20 @@ static enum result send_part(struct elf_file *file, enum elf_operation operation
 
 static bool child_has(const struct elf_file *file)
 {
-    return file->sent_to == file->reader->restarts + 1;
+    return file->sent_to == file->reader->children_ended + 1;
 }
 
 static enum result send_file(struct elf_file *file, GError **error)
 {
     struct elf_reader *reader = file->reader;
-    if (!reader->child && !(reader->child = elf_child_new(reader->memory_bytes, error)))
+    if (!reader->child && !start_child(reader, error))
         return NO_CHILD;
     enum result result = DONE;
     for (int part = 0; !child_has(file) && result == DONE && part < PARTS; part++)
         if (file->parts[part].accepted || part == ELF_OPEN)
             result = send_part(file, part);
     if (result == DONE)
-        file->sent_to = reader->restarts + 1;
+        file->sent_to = reader->children_ended + 1;
     return result;
 }
 
@@ -288,6 +325,11 @@ static bool offer_candidate(void *context, int fd, const char *path)
         return false;
     }
     file->parts[offer->part].fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+    if (!descriptors_may_keep(file->parts[offer->part].fd)) {
+        drop_part(file, &file->parts[offer->part]);
+        set_remark(file, "%s cannot be kept open; raise `descriptors`", path);
+        return false;
+    }
     enum result result = attempt(file, attach_step, offer, NULL);
     if (result != DONE) {
         drop_part(file, &file->parts[offer->part]);

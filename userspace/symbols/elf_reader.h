@@ -29,11 +29,15 @@ void elf_reader_free(struct elf_reader *reader);
 /* How long the child may take over one page or one name. It starts as 5 s. */
 void elf_reader_set_time_limit(struct elf_reader *reader, int milliseconds);
 
-struct elf_reader_usage {
-    pid_t child; /* 0 while there is none */
-    uint64_t restarts;
-};
-struct elf_reader_usage elf_reader_usage(const struct elf_reader *reader);
+/* Without DWARF, names have no inlined frames and no lines, and take far less memory and time. */
+void elf_reader_use_dwarf(struct elf_reader *reader, bool uses_dwarf);
+
+/* 0 while there is none. Any thread may ask. */
+pid_t elf_reader_child(const struct elf_reader *reader);
+/* Of the child's resident size: the program and its libraries, which the parent holds too. */
+uint64_t elf_reader_shared_bytes(const struct elf_reader *reader);
+/* How many children crashed or hung. */
+uint64_t elf_reader_restarts(const struct elf_reader *reader);
 
 /*
  * Takes fd, also on failure. path is the file's name under root_fd, the root directory of a process
