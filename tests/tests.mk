@@ -54,6 +54,7 @@ bench:
 	@$(PYTHON) tests/bench/monitoring.py $(RUNS)
 	@$(MAKE) $(BUILD)/tests/bench/busy_host
 	@$(PYTHON) tests/bench/history.py $(RUNS)
+	@tests/isolate $(PYTHON) tests/bench/commands.py $(RUNS)
 	@$(MAKE) $(REPORT_SCENES)
 	@$(PYTHON) tests/bench/report.py $(RUNS)
 	@tests/isolate $(PYTHON) tests/bench/diffs.py $(RUNS)

@@ -12,6 +12,7 @@ enum {
 struct stack_notes {
     const struct recording *recording;
     GHashTable *by_stack;
+    GHashTable *leaves; /* by location */
 };
 
 /* Innermost first. */
@@ -46,12 +47,14 @@ struct stack_notes *stack_notes_new(const struct recording *recording)
     struct stack_notes *notes = g_new(struct stack_notes, 1);
     notes->recording = recording;
     notes->by_stack = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)stack_note_unref);
+    notes->leaves = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     return notes;
 }
 
 void stack_notes_free(struct stack_notes *notes)
 {
     g_hash_table_unref(notes->by_stack);
+    g_hash_table_unref(notes->leaves);
     g_free(notes);
 }
 
@@ -63,6 +66,36 @@ static bool is_library(const struct rec_module *module, const char *function)
         if (strstr(module->path, files[i]))
             return true;
     return module->code == REC_NATIVE && g_str_has_prefix(function, "__");
+}
+
+/* As it can stand in a folded stack. */
+static char *copy_label(const GString *label)
+{
+    return g_strdelimit(g_strdup(label->str), ";", ':');
+}
+
+const char *stack_notes_leaf(struct stack_notes *notes, uint32_t stack)
+{
+    const struct recording *recording = notes->recording;
+    if (!stack)
+        return NO_STACK;
+    uint32_t leaf = recording_stack(recording, stack)->location;
+    for (; stack; stack = recording_stack(recording, stack)->caller) {
+        uint32_t number = recording_stack(recording, stack)->location;
+        uint32_t module = recording_location(recording, number)->module;
+        if (recording_module(recording, module)->code != REC_KERNEL) {
+            leaf = number;
+            break;
+        }
+    }
+    char *name = g_hash_table_lookup(notes->leaves, GUINT_TO_POINTER(leaf));
+    if (!name) {
+        const struct rec_location *location = recording_location(recording, leaf);
+        g_autoptr(GString) label = g_string_new(NULL);
+        label_frame(recording, location, MAX(location->frame_count, 1) - 1, false, label);
+        g_hash_table_insert(notes->leaves, GUINT_TO_POINTER(leaf), name = copy_label(label));
+    }
+    return name;
 }
 
 static void list_frames(const struct recording *recording, uint32_t number, struct frames *frames)
@@ -77,7 +110,7 @@ static void list_frames(const struct recording *recording, uint32_t number, stru
             if (module->code != REC_KERNEL && frames->library_count == frames->user->len)
                 frames->library_count += is_library(module, label->str);
             g_ptr_array_add(module->code == REC_KERNEL ? frames->kernel : frames->user,
-                            g_strdelimit(g_strdup(label->str), ";", ':'));
+                            copy_label(label));
         }
     }
 }
@@ -85,7 +118,7 @@ static void list_frames(const struct recording *recording, uint32_t number, stru
 static void fold(GString *text, const GPtrArray *frames)
 {
     for (unsigned i = frames->len; i--;)
-        g_string_append_printf(text, "%s%s", text->len ? ";" : "", (char *)frames->pdata[i]);
+        g_string_append(text->len ? g_string_append_c(text, ';') : text, frames->pdata[i]);
 }
 
 /* Every blocked or waking stack ends in such frames. */
@@ -124,7 +157,6 @@ static void set_short_forms(struct stack_note *note, const struct frames *frames
         own++;
     if (own == shown->len)
         own = 0;
-    note->leaf = g_strdup(shown->pdata[0]);
     note->function = g_strdup(shown->pdata[own]);
     note->named = g_strdup(nearest_named(shown, own));
 
@@ -181,6 +213,7 @@ struct stack_note *stack_notes_get(struct stack_notes *notes, uint32_t stack)
     struct stack_note *note = g_hash_table_lookup(notes->by_stack, GUINT_TO_POINTER(stack));
     if (!note) {
         note = note_new(notes->recording, stack);
+        note->leaf = g_strdup(stack_notes_leaf(notes, stack));
         g_hash_table_insert(notes->by_stack, GUINT_TO_POINTER(stack), note);
     }
     return note;

@@ -42,3 +42,5 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(stack_notes_t, stack_notes_free)
 
 /* Borrowed. That of stack 0 says NO_STACK. */
 struct stack_note *stack_notes_get(struct stack_notes *notes, uint32_t stack);
+/* Borrowed too: its note's leaf, at a small part of a note's cost. */
+const char *stack_notes_leaf(struct stack_notes *notes, uint32_t stack);

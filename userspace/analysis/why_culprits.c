@@ -1,6 +1,7 @@
 /* Charges waits for a CPU to those who had it, and finds what they were running. */
 #include "analysis/why_parts.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "analysis/labels.h"
@@ -57,17 +58,23 @@ static bool is_hotter(double weight, const char *name, double other_weight, cons
     return weight > other_weight || (weight == other_weight && strcmp(name, other_name) < 0);
 }
 
-/* A new function takes the place of the coldest, if it is hotter. */
-static void heat(struct why_hot *hot, struct why_hot_function more)
+/* Its own place; or that of the coldest, if it is hotter; or NULL. */
+static struct why_hot_function *place_for(struct why_hot *hot, const char *leaf, double weight)
 {
     struct why_hot_function *at = hot->functions, *last = at + WHY_HOT_FUNCTIONS - 1;
-    while (at < last && at->note && strcmp(at->note->leaf, more.note->leaf) != 0)
+    while (at < last && at->note && strcmp(at->note->leaf, leaf) != 0)
         at++;
-    if (at->note && strcmp(at->note->leaf, more.note->leaf) != 0) {
-        if (!is_hotter(more.weight, more.note->leaf, at->weight, at->note->leaf))
-            return;
+    bool is_anothers = at->note && strcmp(at->note->leaf, leaf) != 0;
+    return is_anothers && !is_hotter(weight, leaf, at->weight, at->note->leaf) ? NULL : at;
+}
+
+static void heat(struct why_hot *hot, struct why_hot_function more)
+{
+    struct why_hot_function *at = place_for(hot, more.note->leaf, more.weight);
+    if (!at)
+        return;
+    if (at->note && strcmp(at->note->leaf, more.note->leaf) != 0)
         at->weight = at->note_weight = 0;
-    }
     at->weight += more.weight;
     if (!at->note ||
         is_hotter(more.note_weight, more.note->folded, at->note_weight, at->note->folded)) {
@@ -318,48 +325,61 @@ static void absorb_smallest(struct why *why)
 
 struct weighed {
     struct why_hot *hot;
+    const char *leaf;
+    uint32_t stack;
     struct stack_note *note;
     double weight;
 };
 
-static int compare_weighed(const void *left, const void *right)
+static int by_function(const void *left, const void *right)
 {
     const struct weighed *a = left, *b = right;
-    int order = order_of((uintptr_t)a->hot, (uintptr_t)b->hot);
-    order = order ?: strcmp(a->note->leaf, b->note->leaf);
-    return order ?: strcmp(a->note->folded, b->note->folded);
+    return order_of((uintptr_t)a->hot, (uintptr_t)b->hot) ?: strcmp(a->leaf, b->leaf);
+}
+
+static int by_frames(const void *left, const void *right)
+{
+    const struct weighed *a = left, *b = right;
+    return strcmp(a->note->folded, b->note->folded);
+}
+
+/* Stacks that differ only in their lines count as one. */
+static struct why_hot_function heaviest_of(struct why_pass *pass, struct weighed *stacks,
+                                           size_t count, double weight)
+{
+    for (size_t i = 0; i < count; i++)
+        stacks[i].note = stack_notes_get(pass->notes, stacks[i].stack);
+    qsort(stacks, count, sizeof(*stacks), by_frames);
+    struct why_hot_function heaviest = {stacks->note, weight, 0};
+    for (size_t i = 0; i < count; i++) {
+        if (i + 1 < count && by_frames(&stacks[i], &stacks[i + 1]) == 0)
+            stacks[i + 1].weight += stacks[i].weight;
+        else if (stacks[i].weight > heaviest.note_weight)
+            heaviest = (struct why_hot_function){stacks[i].note, weight, stacks[i].weight};
+    }
+    return heaviest;
 }
 
 /* Each function is summed before it competes, so the order of its stacks decides nothing. */
 static void heat_functions(struct why_pass *pass)
 {
     const struct why_charges *charges = pass->charges;
-    g_autoptr(GArray) stacks = array_of(struct weighed);
-    for (uint32_t number = 1; number <= intern_count(charges->stacks); number++) {
+    uint32_t count = intern_count(charges->stacks);
+    g_autofree struct weighed *stacks = g_new(struct weighed, count + 1);
+    for (uint32_t number = 1; number <= count; number++) {
         struct hot_stack key;
         memcpy(&key, intern_key(charges->stacks, number), sizeof(key));
-        struct weighed stack = {key.hot, stack_notes_get(pass->notes, key.stack),
-                                g_array_index(charges->weights, double, number)};
-        g_array_append_val(stacks, stack);
+        stacks[number - 1] =
+            (struct weighed){key.hot, stack_notes_leaf(pass->notes, key.stack), key.stack, NULL,
+                             g_array_index(charges->weights, double, number)};
     }
-    g_array_sort(stacks, compare_weighed);
-    struct why_hot_function sum = {0};
-    for (unsigned i = 0; i < stacks->len; i++) {
-        struct weighed *stack = &g_array_index(stacks, struct weighed, i);
-        struct weighed *next = stack + 1;
-        bool is_last = i + 1 == stacks->len;
-        if (!is_last && compare_weighed(stack, next) == 0) {
-            next->weight += stack->weight;
-            continue;
-        }
-        sum.weight += stack->weight;
-        if (!sum.note || stack->weight > sum.note_weight)
-            sum = (struct why_hot_function){stack->note, sum.weight, stack->weight};
-        if (is_last || next->hot != stack->hot ||
-            strcmp(next->note->leaf, stack->note->leaf) != 0) {
-            heat(stack->hot, sum);
-            sum = (struct why_hot_function){0};
-        }
+    qsort(stacks, count, sizeof(*stacks), by_function);
+    for (uint32_t first = 0, end = 0; first < count; first = end) {
+        double weight = 0;
+        while (end < count && by_function(&stacks[first], &stacks[end]) == 0)
+            weight += stacks[end++].weight;
+        if (place_for(stacks[first].hot, stacks[first].leaf, weight))
+            heat(stacks[first].hot, heaviest_of(pass, stacks + first, end - first, weight));
     }
 }
 
