@@ -14,7 +14,7 @@
 #include "base/fd.h"
 #include "fake_root.h"
 #include "jit/jit_formats.h"
-#include "jit/jit_names.h"
+#include "jit/perf_map.h"
 
 #define MAP "tmp/perf-7.map"
 
@@ -336,6 +336,21 @@ static void a_map_too_large_for_memory_still_gives_right_names(void **state)
         check_against_model(*state, seed, 3000000, SMALL_MEMORY);
 }
 
+static void lines_too_dense_for_memory_are_not_read_over_and_over(void **state)
+{
+    const struct fake_root *root = *state;
+    g_autoptr(GString) text = g_string_new(NULL);
+    for (int address = 0; address < 16000; address++)
+        g_string_append_printf(text, "%x 1 f\n", address);
+    append(root, text->str);
+    struct perf_map *map = perf_map_new(openat(root->fd, MAP, O_RDONLY | O_CLOEXEC));
+    const int64_t plenty = 1000 * (int64_t)text->len;
+    struct jit_budget budget = {plenty, true, SMALL_MEMORY};
+    perf_map_find(map, 0, stamped(root), &budget);
+    perf_map_free(map);
+    assert_in_range(plenty - budget.work, text->len, 50 * text->len);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -350,6 +365,7 @@ int main(void)
         IN_FAKE_ROOT(a_huge_sparse_map_costs_little_and_its_end_is_used),
         IN_FAKE_ROOT(random_maps_agree_with_a_plain_search),
         IN_FAKE_ROOT(a_map_too_large_for_memory_still_gives_right_names),
+        IN_FAKE_ROOT(lines_too_dense_for_memory_are_not_read_over_and_over),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

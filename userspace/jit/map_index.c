@@ -5,6 +5,8 @@ enum {
     BACKLOG_ALWAYS_READ = 1024 * 1024,
     BACKLOG_NEVER_READ = 32 * 1024 * 1024,
     REGION_BYTES = 16 * 1024,
+    /* Making room restarts a search, which never ends if what it seeks does not fit. */
+    RESTARTS_MAX = 4,
 };
 
 static const char too_many_ranges[] =
@@ -38,6 +40,7 @@ static void make_room(struct map_index *index, struct map_lines *lines, struct j
     index->low = range_table_shrink(&index->table, memory_for_ranges(budget) / 8 * 7, index->low,
                                     index->high);
     index->ahead = index->ahead_reached = 0;
+    index->restarts++;
     lines->file.problem = too_many_ranges;
 }
 
@@ -157,6 +160,7 @@ static bool read_more(struct map_index *index, struct map_lines *lines, uint64_t
 bool map_index_find(struct map_index *index, struct map_lines *lines, uint64_t address,
                     struct jit_budget *budget, struct code_range *found)
 {
+    index->restarts = 0;
     do {
         struct code_range *range = range_table_find(&index->table, address);
         if (range) {
@@ -168,6 +172,6 @@ bool map_index_find(struct map_index *index, struct map_lines *lines, uint64_t a
             *found = (struct code_range){0};
             return true;
         }
-    } while (read_more(index, lines, address, budget));
+    } while (index->restarts < RESTARTS_MAX && read_more(index, lines, address, budget));
     return false;
 }

@@ -20,6 +20,7 @@ struct map_index {
     /* Once the table is full, the lines before low are searched for a few regions at a time. */
     struct range_table sought, wanted;
     uint64_t search_at;
+    unsigned restarts; /* during one look-up */
 };
 
 void map_index_clear(struct map_index *index);
