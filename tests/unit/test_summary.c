@@ -166,6 +166,37 @@ TEST(forged_summaries_stay_in_range)
     assert_in_range(refused, 50, 450);
 }
 
+/* Each is within the limit, and a few kilobytes in the file. */
+TEST(summaries_share_one_limit_on_memory)
+{
+    struct scene scene = scene_begin("x.rec", 0, 49);
+    bool selected[SUMMARY_GROUPS + 1];
+    for (uint32_t group = 0; group < SUMMARY_GROUPS; group++)
+        selected[scene_process(&scene, group, "app", NULL)] = true;
+    scene_end(&scene, 60);
+
+    g_autoptr(GString) strings = g_string_new("\1"), payload = g_string_new("\1\1");
+    memset(g_string_set_size(strings, 1 << 20)->str + 1, 0, (1 << 20) - 1);
+    put_record(payload, strings->str, strings->len);
+    for (int kind = 1; kind < DEFINITION_KINDS; kind++)
+        put_record(payload, "\1", 1);
+    put_record(payload, "", 0);
+    g_autoptr(GString) chunks = g_string_new(NULL), preamble = g_string_new(NULL);
+    for (int group = 0; group < SUMMARY_GROUPS; group++)
+        chunk_append(chunks, CHUNK_SUMMARIES + group, payload);
+    auto_fd int fd = open("x.rec", O_RDWR | O_CLOEXEC);
+    struct chunk mark = first_chunk(fd, CHUNK_MARK);
+    preamble_append(preamble, (struct seal){mark.end + chunks->len, mark.offset});
+    assert_true(write_at(fd, chunks, mark.end) && write_at(fd, preamble, 0));
+
+    g_autoptr(recording_t) recording = recording_open(fd, "x.rec", NULL);
+    g_autoptr(GPtrArray) one =
+        recording_summaries(recording, (bool[SUMMARY_GROUPS + 1]){[1] = true});
+    assert_non_null(one);
+    assert_null(recording_summaries(recording, selected));
+    assert_null(recording_damage(recording));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -173,6 +204,7 @@ int main(void)
         SCENE_TEST(damage_to_summaries_is_named_and_loses_nothing),
         SCENE_TEST(a_quiet_window_has_none),
         SCENE_TEST(forged_summaries_stay_in_range),
+        SCENE_TEST(summaries_share_one_limit_on_memory),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

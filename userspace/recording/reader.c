@@ -12,6 +12,7 @@
 
 enum {
     COUNTERS_MAX = 4096,
+    SUMMARY_BYTES_MAX = 128 << 20, /* decoded; past this, the samples are read instead */
 };
 
 struct recording {
@@ -32,6 +33,7 @@ struct recording {
     struct definitions definitions;
     unsigned loaded;                              /* kinds of definition */
     struct rec_summary summaries[SUMMARY_GROUPS]; /* those that were read */
+    uint64_t summary_bytes;
 };
 
 /* Keeps the first damage, since more of it tends to follow from that. */
@@ -327,8 +329,11 @@ static void read_summary(struct recording *recording, const struct chunk *chunk,
     *summary =
         (struct rec_summary){.sums = array_of(struct rec_sum), .code = g_new0(struct recording, 1)};
     definitions_init(&summary->code->definitions);
-    if (summary_decode(load(recording, chunk), recording_thread_count(recording),
-                       &summary->code->definitions, summary))
+    bool good = summary_decode(load(recording, chunk), recording_thread_count(recording),
+                               &summary->code->definitions, summary);
+    recording->summary_bytes +=
+        summary->code->definitions.bytes + summary->sums->len * sizeof(struct rec_sum);
+    if (good)
         return;
     note_corrupt(recording, chunk->offset);
     clear_summary(summary);
@@ -348,7 +353,7 @@ GPtrArray *recording_summaries(struct recording *recording, const bool *selected
     uint64_t offset = recording->whole.length;
     for (unsigned group = 0; group < SUMMARY_GROUPS; group++) {
         struct rec_summary *summary = &recording->summaries[group];
-        while (wanted[group] && !summary->code &&
+        while (wanted[group] && !summary->code && recording->summary_bytes < SUMMARY_BYTES_MAX &&
                next_chunk(recording, &offset, recording->summaries_end, &chunk))
             if (chunk.type == CHUNK_SUMMARIES + group)
                 read_summary(recording, &chunk, summary);
