@@ -73,8 +73,7 @@ static json_object *find_reasons(const struct daemon *daemon,
     uint64_t behind_ns = clock_ns(CLOCK_MONOTONIC) - resolver->written_until_ns;
     if (behind_ns > STALLED_NS) {
         g_autofree char *behind = format_duration(behind_ns);
-        add_line(reasons, "nothing has been written for %s; is a disk or filesystem stuck?",
-                 behind);
+        add_line(reasons, "nothing has been recorded for %s; is a filesystem stuck?", behind);
     }
     if (memory_bytes > daemon->config->memory_bytes) {
         g_autofree char *used = format_size(memory_bytes);

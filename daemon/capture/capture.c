@@ -29,6 +29,7 @@ struct capture {
 
     struct batch *batch;
     bool has_samples, drops_copies;
+    bool window_has_everyone;    /* from its first flush, so that a crash loses no sleeper */
     struct health kernel_counts; /* as far as they were passed on */
     struct window_settings settings;
     uint64_t span_end_ns, window_end_ns, flushed_ns, synced_ns, census_ns;
@@ -144,6 +145,7 @@ static void send_batch(struct capture *capture, uint64_t until_ns, enum batch_en
     if (end >= BATCH_FLUSH) {
         pass_on_kernel_counts(capture, until_ns);
         capture->flushed_ns = until_ns;
+        capture->window_has_everyone = end == BATCH_FLUSH;
     }
     capture->batch = batch_split(batch, until_ns);
     batch->end = end;
@@ -186,13 +188,14 @@ static void advance(struct capture *capture, uint64_t until_ns)
     for (uint64_t end_ns;
          (end_ns = MIN(capture->span_end_ns, capture->window_end_ns)) < until_ns;) {
         bool ends_window = end_ns == capture->window_end_ns;
+        bool flushes = end_ns - capture->flushed_ns >= FLUSH_NS;
         follow_scheduler(capture, end_ns);
-        end_span(capture, end_ns, ends_window);
+        end_span(capture, end_ns, ends_window || (flushes && !capture->window_has_everyone));
         capture->span_end_ns = next_aligned(capture, end_ns, SPAN_NS);
         if (ends_window) {
             send_batch(capture, end_ns, BATCH_END_WINDOW);
             plan_window(capture, end_ns);
-        } else if (end_ns - capture->flushed_ns >= FLUSH_NS) {
+        } else if (flushes) {
             send_batch(capture, end_ns, BATCH_FLUSH);
         }
     }

@@ -8,6 +8,9 @@
 #include "base/array.h"
 #include "base/fd.h"
 
+/* On a slow disk a reply has fewer files, and the rings are read in between. */
+#define OPENING_TIME_US (50 * G_TIME_SPAN_MILLISECOND)
+
 json_object *reply_refusal(const char *reason)
 {
     json_object *reply = json_object_new_object();
@@ -38,10 +41,11 @@ json_object *reply_files(struct store *store, bool incidents, json_object *reque
     g_autoptr(json_object) reply = json_object_new_object();
     json_object *opened = json_object_new_array();
     json_set(reply, "numbers", opened);
+    int64_t deadline_us = g_get_monotonic_time() + OPENING_TIME_US;
     array_each (uint64_t, number, numbers) {
         if (*number < from)
             continue;
-        if (fds->count == CONTROL_FDS_MAX) {
+        if (fds->count == CONTROL_FDS_MAX || (fds->count && g_get_monotonic_time() > deadline_us)) {
             json_set_uint(reply, "next", *number);
             break;
         }
@@ -50,6 +54,8 @@ json_object *reply_files(struct store *store, bool incidents, json_object *reque
         if (fd >= 0) {
             fds->fd[fds->count++] = fd;
             json_object_array_add(opened, json_object_new_uint64(*number));
+        } else if (fd == -ETIMEDOUT) {
+            json_set_bool(reply, "stuck", true);
         } else if (fd != -ENOENT) {
             control_fds_close(fds);
             return refuse_for("open a recording", -fd);

@@ -22,6 +22,7 @@ struct metrics_file {
     GThreadPool *writer;
     uint64_t period_ns; /* short at first, so that a fresh profd soon shows figures */
     bool finishing;
+    struct health highest;
 
     GMutex lock; /* of the rest */
     GCond done;
@@ -60,7 +61,7 @@ static void write_file(void *status, void *context)
 {
     struct metrics_file *file = context;
     g_autoptr(GString) text = g_string_new(NULL);
-    status_metrics_write(status, text);
+    status_metrics_write(status, &file->highest, text);
     json_object_put(status);
     ledger_write(file->ledger, clock_ns(CLOCK_MONOTONIC), file->finishing, text);
     const char *cause = replace(file, text);

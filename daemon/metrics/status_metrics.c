@@ -49,7 +49,7 @@ static void put_figures(json_object *status, GString *text)
 }
 
 /* samples.lost_by_cause.ring_full is profd_samples_lost_total{cause="ring_full"}. */
-static void put_health(json_object *status, GString *text)
+static void put_health(json_object *status, struct health *highest, GString *text)
 {
     g_autofree char *family = NULL;
     for (enum health_counter counter = 0; counter < HEALTH_COUNTER_COUNT; counter++) {
@@ -65,11 +65,13 @@ static void put_health(json_object *status, GString *text)
             family = g_steal_pointer(&name);
         }
         g_autofree char *labels = halves[1] ? g_strconcat("cause=\"", halves[1], "\"", NULL) : NULL;
-        exposition_count(text, family, labels, json_object_get_uint64(member_at(status, path)));
+        uint64_t *count = &highest->count[counter];
+        *count = MAX(*count, json_object_get_uint64(member_at(status, path)));
+        exposition_count(text, family, labels, *count);
     }
 }
 
-void status_metrics_write(json_object *status, GString *text)
+void status_metrics_write(json_object *status, struct health *highest, GString *text)
 {
     g_autofree char *version = g_strdup_printf("version=\"%s\"", json_get_text(status, "version"));
     exposition_family(text, "profd_build_info", "gauge", "The version of profd.");
@@ -77,5 +79,5 @@ void status_metrics_write(json_object *status, GString *text)
     exposition_family(text, "profd_metrics_timestamp_seconds", "gauge", "When this was written.");
     exposition_seconds(text, "profd_metrics_timestamp_seconds", NULL, clock_ns(CLOCK_REALTIME));
     put_figures(status, text);
-    put_health(status, text);
+    put_health(status, highest, text);
 }

@@ -90,6 +90,8 @@ static void flush(struct resolver *resolver, uint64_t until_ns)
     health_add(&resolver->this_minute, &counted);
     health_add(&status->recent, &counted);
     health_add(&status->total, &counted);
+    health_subtract(&status->total, &pipeline->window.withdrawn);
+    pipeline->window.withdrawn = (struct health){0};
     status->written_until_ns = until_ns;
     status->waits_skipped = watch_waits_skipped(pipeline->watch);
     status->stack_map = stack_table_usage(pipeline->stacks);
@@ -105,7 +107,11 @@ static void tidy_up(struct resolver *resolver, const struct batch *batch)
     resolver->stack_map_bytes = stack_table_usage(pipeline->stacks).kernel_bytes;
     uint64_t bytes =
         rec_writer_memory_bytes(pipeline->window.writer) + namer_bytes(pipeline->namer);
-    if (bytes > relief_share(pipeline, budget->window_bytes) && !resolver->asked_to_end_window)
+    uint64_t most_bytes = relief_share(pipeline, budget->window_bytes);
+    /* Flushes that are held in memory have what the tables leave, and at least a quarter. */
+    bool holds_much =
+        window_make_room(&pipeline->window, most_bytes - MIN(bytes, most_bytes / 4 * 3));
+    if ((bytes > most_bytes || holds_much) && !resolver->asked_to_end_window)
         resolver->window_full = resolver->asked_to_end_window = true;
 
     if (batch->until_ns - resolver->expired_ns < EXPIRY_NS)

@@ -1,6 +1,6 @@
 /*
  * The thread that turns batches into recordings. All that can be slow happens here, such as opening
- * a process's files and writing to disk, while the event loop goes on emptying the kernel's rings.
+ * a process's files, while the event loop goes on emptying the kernel's rings.
  */
 #pragma once
 

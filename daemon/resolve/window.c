@@ -89,20 +89,27 @@ static void count_as_unwritten(struct health *health)
     health->count[HEALTH_SCHED_EVENTS] = 0;
 }
 
+bool window_make_room(struct window *window, uint64_t bytes)
+{
+    struct health dropped = {0};
+    bool should_end = store_make_room(window->store, bytes, &dropped);
+    struct health after = dropped;
+    count_as_unwritten(&after);
+    for (int i = 0; i < HEALTH_COUNTER_COUNT; i++) {
+        uint64_t unchanged = MIN(dropped.count[i], after.count[i]);
+        window->recorded.count[i] += unchanged;
+        window->unflushed.count[i] += after.count[i] - unchanged;
+        window->withdrawn.count[i] += dropped.count[i] - unchanged;
+    }
+    return should_end;
+}
+
 struct health window_flush(struct window *window, uint64_t until_ns)
 {
     struct health counted = window->unflushed;
-    struct health all = window->flushed;
-    health_add(&all, &window->unrecorded);
-    health_add(&all, &counted);
+    health_add(&window->recorded, &counted);
     window->unflushed = (struct health){0};
-    if (store_flush(window->store, until_ns, &all)) {
-        window->flushed = all;
-        window->unrecorded = (struct health){0};
-    } else {
-        count_as_unwritten(&counted);
-        health_add(&window->unrecorded, &counted);
-    }
+    store_flush(window->store, until_ns, &window->recorded);
     return counted;
 }
 
@@ -111,5 +118,5 @@ void window_end(struct window *window, uint64_t end_ns)
     store_end_window(window->store);
     window->writer = NULL;
     window->start_ns = end_ns;
-    window->flushed = (struct health){0};
+    window->recorded = (struct health){0};
 }

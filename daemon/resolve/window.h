@@ -8,12 +8,15 @@ struct window {
     struct store *store;
     struct rec_writer *writer; /* NULL between windows */
     uint64_t start_ns;
-    struct health unflushed, flushed;
-    struct health unrecorded; /* of failed flushes; it goes into the next that succeeds */
+    struct health unflushed, recorded;
+    struct health withdrawn; /* once counted as kept, but dropped since */
 };
 
 void window_begin(struct window *window, const struct window_settings *settings);
-/* Returns what was counted since the last flush. What could not be written is counted as lost. */
+/* store_make_room(). The counts of dropped windows pass to this one, with what they kept as lost.
+ */
+bool window_make_room(struct window *window, uint64_t bytes);
+/* Returns what was counted since the last flush. */
 struct health window_flush(struct window *window, uint64_t until_ns);
 /* Follows a flush. */
 void window_end(struct window *window, uint64_t end_ns);

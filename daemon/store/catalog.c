@@ -108,19 +108,20 @@ bool catalog_next_unpublished(struct catalog *catalog, struct window *window)
     return false;
 }
 
-static bool has_name(struct catalog *catalog, struct window_name name)
+static bool earlier_has_name(struct catalog *catalog, uint64_t number, struct window_name name)
 {
     LOCKED(catalog);
-    for (unsigned i = 0; i < catalog->windows->len; i++)
+    for (unsigned i = 0; i < catalog->windows->len && window_at(catalog, i)->number < number; i++)
         if (memcmp(&window_at(catalog, i)->name, &name, sizeof(name)) == 0)
             return true;
     return false;
 }
 
 struct window_name catalog_free_name(struct catalog *catalog, const struct directory *directory,
-                                     struct window_name name)
+                                     const struct window *window)
 {
-    while (has_name(catalog, name) || directory_has_window(directory, name))
+    struct window_name name = window->name;
+    while (earlier_has_name(catalog, window->number, name) || directory_has_window(directory, name))
         name.counter++;
     return name;
 }
@@ -151,10 +152,10 @@ void catalog_reconcile(struct catalog *catalog, const GArray *listed)
             window->state = WINDOW_GONE;
     }
     drop_gone(catalog);
-    /* An unknown work file is that of a window which is being opened right now. */
+    /* They were copied in, or could not be removed when they were retired. */
     for (unsigned i = 0; i < listed->len; i++) {
         struct window window = on_disk[i];
-        if (!known[i + 1] && window.state == WINDOW_PUBLISHED)
+        if (!known[i + 1])
             append(catalog, &window);
     }
 }
@@ -211,7 +212,7 @@ struct store_status catalog_status(struct catalog *catalog)
     for (unsigned i = 0; i < catalog->windows->len; i++) {
         const struct window *window = window_at(catalog, i);
         int64_t start_ns = window->name.second * NS_PER_S;
-        status.unpublished += window_awaits_publishing(window);
+        status.unpublished += window_awaits_publishing(window) || window->state == WINDOW_HELD;
         if (window->has_recording && (!status.windows++ || start_ns < status.oldest_ns))
             status.oldest_ns = start_ns;
     }

@@ -16,9 +16,9 @@ void catalog_update(struct catalog *catalog, const struct window *window);
 bool catalog_get(struct catalog *catalog, uint64_t number, struct window *window);
 /* Replaces window with the next after it that awaits publishing. */
 bool catalog_next_unpublished(struct catalog *catalog, struct window *window);
-/* Raises the counter until neither the catalog nor the directory has the name. */
+/* Raises the counter until neither an earlier window nor the directory has the name. */
 struct window_name catalog_free_name(struct catalog *catalog, const struct directory *directory,
-                                     struct window_name name);
+                                     const struct window *window);
 
 /* Brings the published windows in line with a new window_list(). */
 void catalog_reconcile(struct catalog *catalog, const GArray *listed);

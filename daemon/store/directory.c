@@ -4,15 +4,19 @@
 #include <fcntl.h>
 #include <grp.h>
 #include <sys/file.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "base/error.h"
 #include "base/fd.h"
+#include "base/units.h"
 
 enum {
     FILE_MODE = 0640,
     DIRECTORY_MODE = 0750,
     PARENT_MODE = 0755,
+    RESERVE_SHARE = 20,
+    RESERVE_BYTES_MAX = 256 << 20,
 };
 
 static gid_t profd_group(void)
@@ -47,8 +51,12 @@ static bool open_or_create(struct directory *directory, GError **error)
     if (!directory->stream)
         return cannot_use(directory->path, "open", error);
     directory->fd = dirfd(directory->stream);
-    if (created)
-        share_with_group(directory->fd, directory->group, DIRECTORY_MODE);
+    if (!created)
+        return true;
+    share_with_group(directory->fd, directory->group, DIRECTORY_MODE);
+    auto_fd int above = openat(directory->fd, "..", O_RDONLY | O_CLOEXEC);
+    if (above >= 0)
+        fsync(above);
     return true;
 }
 
@@ -119,8 +127,15 @@ bool directory_fail(const struct directory *directory, const char *action, struc
     int cause = errno;
     const char *remedy = "";
     struct stat self;
-    if (is_full(cause))
+    if (cause == ENOSPC) {
+        g_autofree char *reserve = format_size(directory_space(directory).reserve);
+        return fail(error, cause, "cannot %s %s/%s: %s; free some space (profd leaves %s unused)",
+                    action, directory->path, name.text, g_strerror(cause), reserve);
+    }
+    if (cause == EDQUOT)
         remedy = "; free some space, or lower retain-size";
+    else if (cause == EROFS)
+        remedy = "; remount it for writing";
     else if (fstat(directory->fd, &self) == 0 && self.st_nlink == 0)
         remedy = "; the directory was removed, so restart profd";
     return fail(error, cause, "cannot %s %s/%s: %s%s", action, directory->path, name.text,
@@ -161,6 +176,30 @@ bool directory_remove(const struct directory *directory, struct file_name name, 
 {
     return unlinkat(directory->fd, name.text, 0) == 0 || errno == ENOENT ||
            directory_fail(directory, "remove", name, error);
+}
+
+bool directory_sync(const struct directory *directory)
+{
+    return fsync(directory->fd) == 0 || errno == EINVAL;
+}
+
+struct disk_space directory_space(const struct directory *directory)
+{
+    struct statvfs disk;
+    if (fstatvfs(directory->fd, &disk) < 0 || !disk.f_blocks)
+        return (struct disk_space){.size = INT64_MAX, .free = INT64_MAX};
+    uint64_t size = disk.f_blocks * disk.f_frsize;
+    return (struct disk_space){size, disk.f_bavail * disk.f_frsize,
+                               MIN(size / RESERVE_SHARE, RESERVE_BYTES_MAX)};
+}
+
+bool directory_has_room(const struct directory *directory, uint64_t bytes)
+{
+    struct disk_space space = directory_space(directory);
+    if (space.free >= space.reserve + bytes)
+        return true;
+    errno = ENOSPC;
+    return false;
 }
 
 bool directory_has_window(const struct directory *directory, struct window_name window)

@@ -32,6 +32,19 @@ bool directory_rename(const struct directory *directory, struct file_name from, 
 /* A file that is gone already is no failure. */
 bool directory_remove(const struct directory *directory, struct file_name name, GError **error);
 
+/* Makes its names last through a power cut, or sets errno. */
+bool directory_sync(const struct directory *directory);
+
+/* In bytes. A filesystem with no size, as ramfs, counts as a huge and empty one. */
+struct disk_space {
+    uint64_t size, free;
+    uint64_t reserve; /* what profd leaves free */
+};
+
+struct disk_space directory_space(const struct directory *directory);
+/* Whether so many more bytes leave the reserve. If not, errno says that the disk is full. */
+bool directory_has_room(const struct directory *directory, uint64_t bytes);
+
 bool directory_has_window(const struct directory *directory, struct window_name window);
 
 /* What a file takes of the disk, or its length if that is more. */

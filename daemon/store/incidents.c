@@ -24,6 +24,7 @@ enum {
 struct incidents {
     const struct directory *parent;
     struct catalog *windows;
+    struct saver *saver;
     struct directory *directory; /* the publisher's own; NULL while there is none */
 
     GMutex lock; /* for all below */
@@ -35,10 +36,11 @@ struct incidents {
 #define LOCKED(incidents) \
     G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&(incidents)->lock)
 
-struct incidents *incidents_new(const struct directory *parent, struct catalog *windows)
+struct incidents *incidents_new(const struct directory *parent, struct catalog *windows,
+                                struct saver *saver)
 {
     struct incidents *incidents = g_new(struct incidents, 1);
-    *incidents = (struct incidents){parent, windows, .kept = array_of(struct window)};
+    *incidents = (struct incidents){parent, windows, saver, .kept = array_of(struct window)};
     g_mutex_init(&incidents->lock);
     return incidents;
 }
@@ -99,7 +101,8 @@ static bool copy_window(struct saving *saving, int fd, GError **error)
         while (directory_has_window(saving->directory, *name))
             name->counter++;
         struct file_name work = file_name(*name, FILE_RECORDING, FORM_WORK);
-        if ((saving->fd = directory_create(saving->directory, work)) < 0)
+        if (!directory_has_room(saving->directory, 0) ||
+            (saving->fd = directory_create(saving->directory, work)) < 0)
             return directory_fail(saving->directory, "create", work, error);
         saving->copy = rec_copy_new(saving->fd, 0);
     }
@@ -115,7 +118,7 @@ static bool copy_windows(const struct incidents *incidents, struct saving *savin
         catalog_find(incidents->windows, (int64_t)saving->span.start_ns + offset_ns,
                      (int64_t)saving->span.end_ns + offset_ns);
     array_each (uint64_t, number, numbers) {
-        auto_fd int fd = catalog_open(incidents->windows, incidents->parent, *number);
+        auto_fd int fd = saver_open_window(incidents->saver, *number);
         if (!copy_window(saving, fd, error))
             return false;
     }

@@ -4,12 +4,13 @@
  */
 #pragma once
 
-#include "store/catalog.h"
+#include "store/saver.h"
 
 struct incidents;
 
-/* Borrows the directory and catalog of the windows. */
-struct incidents *incidents_new(const struct directory *parent, struct catalog *windows);
+/* Borrows the directory, catalog and saver of the windows. */
+struct incidents *incidents_new(const struct directory *parent, struct catalog *windows,
+                                struct saver *saver);
 void incidents_free(struct incidents *incidents);
 
 /* Takes it. If the one before is still waiting for its turn, this one fails. */

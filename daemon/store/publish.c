@@ -7,6 +7,7 @@
 #include "base/fd.h"
 #include "base/gzip_stream.h"
 #include "base/json_fields.h"
+#include "store/sleepers.h"
 
 struct job {
     const struct directory *directory;
@@ -48,7 +49,8 @@ static bool write_work_file(const struct job *job, int kind, int form, fill_func
     auto_fd int fd = directory_create(job->directory, name);
     if (fd >= 0)
         errno = fill_file(job, fd, kind, form, fill);
-    return errno == 0 || directory_fail(job->directory, "write", name, error);
+    return (errno == 0 && directory_has_room(job->directory, 0)) ||
+           directory_fail(job->directory, "write", name, error);
 }
 
 static bool reveal(const struct job *job, int kind, int form, GError **error)
@@ -114,11 +116,14 @@ static bool finish_recording(const struct job *job, GError **error)
 
 static bool sync_directory(const struct job *job, GError **error)
 {
-    return fsync(job->directory->fd) == 0 || errno == EINVAL ||
+    return directory_sync(job->directory) ||
            directory_fail(job->directory, "publish", name_of(job, FILE_META, FORM_PLAIN), error);
 }
 
-/* Until the last step some work file exists, which is what makes the next run finish the job. */
+/*
+ * Until the last step some work file exists, which is what makes the next run finish the job. The
+ * syncs of the directory keep that true through a power cut.
+ */
 static bool publish_files(const struct job *job, GError **error)
 {
     if (job->in_progress && !finish_recording(job, error))
@@ -130,6 +135,7 @@ static bool publish_files(const struct job *job, GError **error)
             return false;
     list_in_meta(job, FILE_RECORDING, FORM_PLAIN);
     return write_work_file(job, FILE_META, FORM_PLAIN, fill_meta, error) &&
+           sync_directory(job, error) &&
            (!job->in_progress || reveal(job, FILE_RECORDING, FORM_PLAIN, error)) &&
            sync_directory(job, error) && reveal(job, FILE_META, FORM_PLAIN, error) &&
            sync_directory(job, error);
@@ -169,18 +175,29 @@ static bool publish_recording(struct job *job, GError **error)
     return done;
 }
 
+static bool complete_recording(const struct job *job, GError **error)
+{
+    if (!job->in_progress || (job->window->state != WINDOW_LEFT_OVER && !job->window->cut_short))
+        return true;
+    g_autoptr(recording_t) recording =
+        recording_open(job->fd, name_of(job, FILE_RECORDING, FORM_WORK).text, NULL);
+    return !recording || sleepers_complete(recording, error);
+}
+
 static bool open_and_publish(struct job *job, GError **error)
 {
     struct file_name work = name_of(job, FILE_RECORDING, FORM_WORK);
     job->in_progress = directory_has(job->directory, work);
     if (!job->in_progress && directory_has(job->directory, name_of(job, FILE_META, FORM_PLAIN)))
         return true;
+    if (!directory_has_room(job->directory, 0))
+        return directory_fail(job->directory, "publish", work, error);
     struct file_name name = job->in_progress ? work : name_of(job, FILE_RECORDING, FORM_PLAIN);
     auto_fd int fd =
         directory_open_file(job->directory, name, job->in_progress ? O_RDWR : O_RDONLY);
     job->fd = fd;
     if (fd >= 0)
-        return publish_recording(job, error);
+        return complete_recording(job, error) && publish_recording(job, error);
     /* With no recording, what an earlier run left was only litter. */
     return (errno == ENOENT && job->window->state == WINDOW_LEFT_OVER) ||
            directory_fail(job->directory, "publish", work, error);

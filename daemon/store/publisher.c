@@ -3,14 +3,12 @@
 #include <errno.h>
 #include <linux/ioprio.h>
 #include <malloc.h>
-#include <pthread.h>
-#include <signal.h>
 #include <sys/resource.h>
-#include <sys/statvfs.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "store/publish.h"
+#include "store/thread.h"
 
 #define DEFAULT_RETAIN_BYTES_MAX (UINT64_C(10) << 30)
 
@@ -36,6 +34,7 @@ struct publisher {
     GMutex lock; /* for all below */
     GCond changed;
     struct store_settings settings;
+    uint64_t disk_bytes;
     bool woken, stopping;
     GError *problem;
 };
@@ -56,7 +55,7 @@ static bool secure_name(struct publisher *publisher, struct window *window, GErr
          !directory_has(directory, file_name(window->name, FILE_META, FORM_PLAIN))))
         return true;
 
-    struct window_name name = catalog_free_name(publisher->catalog, directory, window->name);
+    struct window_name name = catalog_free_name(publisher->catalog, directory, window);
     if (!directory_rename(directory, work, file_name(name, FILE_RECORDING, FORM_WORK), error))
         return false;
     window->name = name;
@@ -98,6 +97,22 @@ static void enforce_retention(struct publisher *publisher, const struct store_se
     }
 }
 
+static uint64_t retain_bytes(const struct publisher *publisher)
+{
+    return publisher->settings.retain_bytes
+               ?: MIN(publisher->disk_bytes / DEFAULT_RETAIN_SHARE, DEFAULT_RETAIN_BYTES_MAX);
+}
+
+static void fit_to_disk(struct publisher *publisher, struct store_settings *settings)
+{
+    struct disk_space space = directory_space(publisher->directory);
+    uint64_t own_bytes =
+        catalog_status(publisher->catalog).bytes + incidents_count(publisher->incidents).bytes;
+    g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&publisher->lock);
+    publisher->disk_bytes = space.size;
+    settings->retain_bytes = retention_size_limit(retain_bytes(publisher), own_bytes, space);
+}
+
 /* Returns the settings for the round, and whether it is the last. */
 static bool wait_for_round(struct publisher *publisher, struct store_settings *settings)
 {
@@ -124,6 +139,7 @@ static void *run(void *context)
     for (bool last = false; !last;) {
         struct store_settings settings;
         last = wait_for_round(publisher, &settings);
+        fit_to_disk(publisher, &settings);
         GError *problem = NULL;
         /* First, since an incident is made from windows that this round may retire. */
         g_autoptr(GError) of_incidents = NULL;
@@ -143,36 +159,20 @@ static void *run(void *context)
     return NULL;
 }
 
-static void publisher_free(struct publisher *publisher)
-{
-    g_clear_error(&publisher->problem);
-    g_cond_clear(&publisher->changed);
-    g_mutex_clear(&publisher->lock);
-    g_free(publisher);
-}
-
 struct publisher *publisher_start(const struct directory *directory, struct catalog *catalog,
                                   struct incidents *incidents,
-                                  const struct store_settings *settings, GError **error)
+                                  const struct store_settings *settings)
 {
     struct publisher *publisher = g_new0(struct publisher, 1);
     publisher->directory = directory;
     publisher->catalog = catalog;
     publisher->incidents = incidents;
+    publisher->disk_bytes = directory_space(directory).size;
     g_mutex_init(&publisher->lock);
     g_cond_init(&publisher->changed);
     publisher_configure(publisher, settings);
-
-    /* Signals are for the event loop, which may not have blocked them yet. */
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_BLOCK, &all, &before);
-    publisher->thread = g_thread_try_new("profd-publish", run, publisher, error);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (publisher->thread)
-        return publisher;
-    publisher_free(publisher);
-    return NULL;
+    publisher->thread = thread_start_without_signals("profd-publish", run, publisher);
+    return publisher;
 }
 
 void publisher_stop(struct publisher *publisher)
@@ -182,7 +182,10 @@ void publisher_stop(struct publisher *publisher)
     g_mutex_unlock(&publisher->lock);
     publisher_wake(publisher);
     g_thread_join(publisher->thread);
-    publisher_free(publisher);
+    g_clear_error(&publisher->problem);
+    g_cond_clear(&publisher->changed);
+    g_mutex_clear(&publisher->lock);
+    g_free(publisher);
 }
 
 void publisher_wake(struct publisher *publisher)
@@ -193,21 +196,10 @@ void publisher_wake(struct publisher *publisher)
     g_mutex_unlock(&publisher->lock);
 }
 
-static uint64_t default_retain_bytes(const struct directory *directory)
-{
-    struct statvfs disk;
-    if (fstatvfs(directory->fd, &disk) < 0 || !disk.f_blocks) /* it has no size, as ramfs */
-        return DEFAULT_RETAIN_BYTES_MAX;
-    return MIN(disk.f_blocks * disk.f_frsize / DEFAULT_RETAIN_SHARE, DEFAULT_RETAIN_BYTES_MAX);
-}
-
 void publisher_configure(struct publisher *publisher, const struct store_settings *settings)
 {
-    struct store_settings resolved = *settings;
-    if (!resolved.retain_bytes)
-        resolved.retain_bytes = default_retain_bytes(publisher->directory);
     g_mutex_lock(&publisher->lock);
-    publisher->settings = resolved;
+    publisher->settings = *settings;
     g_mutex_unlock(&publisher->lock);
     publisher_wake(publisher);
 }
@@ -215,7 +207,8 @@ void publisher_configure(struct publisher *publisher, const struct store_setting
 void publisher_status(struct publisher *publisher, struct store_status *status)
 {
     g_mutex_lock(&publisher->lock);
-    status->retain_bytes = publisher->settings.retain_bytes;
-    status->problem = publisher->problem ? g_strdup(publisher->problem->message) : NULL;
+    status->retain_bytes = retain_bytes(publisher);
+    if (publisher->problem && !status->problem)
+        status->problem = g_strdup(publisher->problem->message);
     g_mutex_unlock(&publisher->lock);
 }

@@ -8,12 +8,12 @@ struct publisher;
 /* Borrows the directory, the catalog and the incidents. */
 struct publisher *publisher_start(const struct directory *directory, struct catalog *catalog,
                                   struct incidents *incidents,
-                                  const struct store_settings *settings, GError **error);
+                                  const struct store_settings *settings);
 /* Waits for one last round. */
 void publisher_stop(struct publisher *publisher);
 
 void publisher_configure(struct publisher *publisher, const struct store_settings *settings);
 void publisher_wake(struct publisher *publisher);
 
-/* Fills in retain_bytes and, if the last round failed, problem. */
+/* Fills in retain_bytes and, if there is none yet and the last round failed, problem. */
 void publisher_status(struct publisher *publisher, struct store_status *status);

@@ -9,6 +9,8 @@ enum {
     FRESH_SHARE = 2,
     /* Removing a fiftieth more than needed lets one listing of the directory serve many windows. */
     SLACK_SHARE = 50,
+    /* Of the room above the reserve, for the files that are still to come. */
+    HEADROOM_SHARE = 8,
 };
 
 struct plan {
@@ -31,6 +33,14 @@ uint64_t retention_total_bytes(const GArray *windows)
     return bytes;
 }
 
+uint64_t retention_size_limit(uint64_t retain_bytes, uint64_t own_bytes, struct disk_space space)
+{
+    if (own_bytes + space.free <= space.reserve)
+        return retain_bytes;
+    uint64_t room = own_bytes + space.free - space.reserve;
+    return MIN(retain_bytes, room - room / HEADROOM_SHARE);
+}
+
 /* Negative after the clock was set back. */
 static __int128 age_ns(const struct plan *plan, const struct window *window)
 {
@@ -39,12 +49,12 @@ static __int128 age_ns(const struct plan *plan, const struct window *window)
 
 static bool has_expired(const struct plan *plan, const struct window *window)
 {
-    return window->state != WINDOW_OPEN && age_ns(plan, window) > plan->limits->age_ns;
+    return !window_is_being_saved(window) && age_ns(plan, window) > plan->limits->age_ns;
 }
 
 static bool yields_to_size(const struct plan *plan, const struct window *window)
 {
-    return window->state != WINDOW_OPEN && window->number != plan->limits->latest &&
+    return !window_is_being_saved(window) && window->number != plan->limits->latest &&
            !has_expired(plan, window);
 }
 

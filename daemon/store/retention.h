@@ -17,5 +17,8 @@ struct removal {
 
 uint64_t retention_total_bytes(const GArray *windows);
 
+/* Less than retain_bytes where that leaves the reserve free. If nothing would, history stays. */
+uint64_t retention_size_limit(uint64_t retain_bytes, uint64_t own_bytes, struct disk_space space);
+
 /* Takes the windows oldest first, and returns struct removal in the order of removing. */
 GArray *retention_plan(const GArray *windows, const struct retention_limits *limits);

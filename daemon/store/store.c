@@ -1,60 +1,67 @@
 #include "store/store.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <sys/sendfile.h>
+#include <stdatomic.h>
 
+#include "base/errand.h"
 #include "base/fd.h"
 #include "store/publisher.h"
+
+#define OPENING_TIME_LIMIT_NS NS_PER_S
 
 struct store {
     struct directory *directory;
     struct catalog *catalog;
+    struct saver *saver;
     struct incidents *incidents;
     struct publisher *publisher;
+    struct errands *errands;
+    atomic_bool is_opening; /* also after the opening was given up on */
 
-    /* The open window. It is in the catalog, with a number, once it has been flushed. */
+    /* Of the open window. */
     struct rec_writer *writer;
-    struct window window;
-    int fd;
     int64_t realtime_offset_ns;
-
-    GMutex lock; /* for write_problem */
-    GError *write_problem;
 };
+
+static void wake_publisher(void *store)
+{
+    publisher_wake(((struct store *)store)->publisher);
+}
 
 struct store *store_open(const char *dir, const struct store_settings *settings, GError **error)
 {
     struct directory *directory = directory_open(dir, error);
-    if (!directory)
+    GArray *windows = directory ? window_list(directory, error) : NULL;
+    if (!windows) {
+        g_clear_pointer(&directory, directory_close);
         return NULL;
-    struct store *store = g_new0(struct store, 1);
-    g_mutex_init(&store->lock);
-    store->directory = directory;
-    store->fd = -1;
-    GArray *windows = window_list(directory, error);
-    if (windows) {
-        store->catalog = catalog_new(windows);
-        store->incidents = incidents_new(directory, store->catalog);
-        store->publisher =
-            publisher_start(directory, store->catalog, store->incidents, settings, error);
     }
-    if (!store->publisher)
-        g_clear_pointer(&store, store_close);
+    struct store *store = g_new0(struct store, 1);
+    store->directory = directory;
+    store->catalog = catalog_new(windows);
+    store->saver = saver_start(directory, store->catalog, wake_publisher, store);
+    store->incidents = incidents_new(directory, store->catalog, store->saver);
+    store->publisher = publisher_start(directory, store->catalog, store->incidents, settings);
+    store->errands = errands_new(OPENING_TIME_LIMIT_NS);
     return store;
 }
 
+/* A thread that hangs keeps the store's memory, and must not keep profd from stopping. */
 void store_close(struct store *store)
 {
     if (!store)
         return;
     store_end_window(store);
-    g_clear_pointer(&store->publisher, publisher_stop);
-    g_clear_pointer(&store->incidents, incidents_free);
-    g_clear_pointer(&store->catalog, catalog_free);
+    if (!saver_stop(store->saver))
+        return;
+    publisher_stop(store->publisher);
+    if (store->is_opening)
+        return;
+    errands_free(store->errands);
+    incidents_free(store->incidents);
+    saver_free(store->saver);
+    catalog_free(store->catalog);
     directory_close(store->directory);
-    g_clear_error(&store->write_problem);
-    g_mutex_clear(&store->lock);
     g_free(store);
 }
 
@@ -63,112 +70,33 @@ void store_configure(struct store *store, const struct store_settings *settings)
     publisher_configure(store->publisher, settings);
 }
 
-static struct file_name work_name(const struct store *store)
+void store_flush(struct store *store, uint64_t until_ns, const struct health *health)
 {
-    return file_name(store->window.name, FILE_RECORDING, FORM_WORK);
-}
-
-static bool copy_file(int from, int to)
-{
-    off_t offset = 0;
-    ssize_t copied;
-    while ((copied = sendfile(to, from, &offset, INT_MAX)) > 0)
-        continue;
-    return copied == 0;
-}
-
-/* Makes the work file: at first, once a full disk has room, or after a collector took it away. */
-static bool ensure_file(struct store *store, GError **error)
-{
-    if (store->fd < 0)
-        store->window.name =
-            catalog_free_name(store->catalog, store->directory, store->window.name);
-    else if (directory_has(store->directory, work_name(store)))
-        return true;
-
-    struct file_name name = work_name(store);
-    auto_fd int fd = directory_create(store->directory, name);
-    if (fd < 0)
-        return directory_fail(store->directory, "create", name, error);
-    if (store->fd >= 0 && !copy_file(store->fd, fd)) {
-        directory_fail(store->directory, "write", name, error);
-        directory_remove(store->directory, name, NULL);
-        return false;
-    }
-    close_fd(&store->fd);
-    store->fd = g_steal_fd(&fd);
-    return true;
-}
-
-static void note_flush(struct store *store, uint64_t until_ns)
-{
-    struct window *window = &store->window;
-    struct stat file;
-    if (fstat(store->fd, &file) == 0)
-        window->recording_bytes = file_bytes(&file);
-    window->end_ns = (int64_t)until_ns + store->realtime_offset_ns;
-    window->has_recording = true;
-    if (window->number)
-        catalog_update(store->catalog, window);
-    else
-        catalog_add(store->catalog, window);
-}
-
-/* Takes over problem, which may be NULL. */
-static void set_write_problem(struct store *store, GError *problem)
-{
-    g_mutex_lock(&store->lock);
-    g_autoptr(GError) before = store->write_problem;
-    store->write_problem = problem;
-    g_mutex_unlock(&store->lock);
-    if (before && !problem)
-        publisher_wake(store->publisher);
-}
-
-bool store_flush(struct store *store, uint64_t until_ns, const struct health *health)
-{
-    GError *problem = NULL;
-    g_autoptr(GError) unwritten = NULL;
-    /* With no file the writer is flushed all the same, so that it drops what it holds. */
-    rec_writer_attach(store->writer, ensure_file(store, &problem) ? store->fd : -1);
-    bool written = rec_writer_flush(store->writer, until_ns, health, &unwritten);
-    if (written) {
-        note_flush(store, until_ns);
-    } else if (!problem) {
-        struct file_name name = work_name(store);
-        errno = unwritten->code;
-        directory_fail(store->directory, "write", name, &problem);
-    }
-    set_write_problem(store, problem);
-    return written;
+    saver_add(store->saver, rec_writer_take_flush(store->writer, until_ns, health),
+              (int64_t)until_ns + store->realtime_offset_ns, health);
 }
 
 struct rec_writer *store_begin_window(struct store *store, const struct rec_header *header)
 {
     store_end_window(store);
     int64_t start_ns = (int64_t)header->start_ns + header->realtime_offset_ns;
-    store->window =
-        (struct window){.name = window_name_new(header->host, start_ns), .state = WINDOW_OPEN};
+    saver_begin_window(store->saver, window_name_new(header->host, start_ns));
     store->realtime_offset_ns = header->realtime_offset_ns;
     store->writer = rec_writer_new(-1, header);
     store_flush(store, header->start_ns, &(struct health){0});
     return store->writer;
 }
 
+bool store_make_room(struct store *store, uint64_t bytes, struct health *dropped)
+{
+    return saver_make_room(store->saver, bytes, dropped);
+}
+
 void store_end_window(struct store *store)
 {
-    if (!store->writer)
-        return;
-    if (store->window.number) {
-        ensure_file(store, NULL); /* if the file stays missing, publishing says so */
-        store->window.state = WINDOW_ENDED;
-        catalog_update(store->catalog, &store->window);
-    } else if (store->fd >= 0) {
-        directory_remove(store->directory, work_name(store), NULL);
-    }
+    if (store->writer)
+        saver_end_window(store->saver);
     g_clear_pointer(&store->writer, rec_writer_free);
-    close_fd(&store->fd);
-    publisher_wake(store->publisher);
 }
 
 GArray *store_find_windows(struct store *store, int64_t since_ns, int64_t until_ns)
@@ -176,9 +104,50 @@ GArray *store_find_windows(struct store *store, int64_t since_ns, int64_t until_
     return catalog_find(store->catalog, since_ns, until_ns);
 }
 
+struct opening {
+    struct store *store;
+    uint64_t number;
+    bool incident, meta;
+    int fd;
+};
+
+static void open_file(void *job)
+{
+    struct opening *opening = job;
+    struct store *store = opening->store;
+    opening->fd = opening->incident
+                      ? incidents_open(store->incidents, opening->number, opening->meta)
+                      : saver_open_window(store->saver, opening->number);
+    /* Opening can be served from caches, and then it would be the client that hangs. */
+    char byte;
+    G_GNUC_UNUSED ssize_t size = opening->fd < 0 ? 0 : pread(opening->fd, &byte, 1, 0);
+}
+
+static void end_opening(void *job)
+{
+    struct opening *opening = job;
+    close_fd(&opening->fd);
+    opening->store->is_opening = false;
+    g_free(opening);
+}
+
+/* While one opening hangs, no other is tried. */
+static int open_in_time(struct opening wanted)
+{
+    if (atomic_exchange(&wanted.store->is_opening, true))
+        return -ETIMEDOUT;
+    struct opening *opening = g_memdup2(&wanted, sizeof(wanted));
+    if (!errands_run(wanted.store->errands, open_file, opening, end_opening))
+        return -ETIMEDOUT;
+    int fd = g_steal_fd(&opening->fd);
+    end_opening(opening);
+    return fd;
+}
+
 int store_open_window(struct store *store, uint64_t number)
 {
-    return catalog_open(store->catalog, store->directory, number);
+    int fd = saver_copy_window(store->saver, number);
+    return fd == -ENOENT ? open_in_time((struct opening){store, number, .fd = -1}) : fd;
 }
 
 void store_save_incident(struct store *store, struct incident *incident)
@@ -194,7 +163,7 @@ GArray *store_find_incidents(struct store *store, int64_t since_ns, int64_t unti
 
 int store_open_incident(struct store *store, uint64_t number, bool meta)
 {
-    return incidents_open(store->incidents, number, meta);
+    return open_in_time((struct opening){store, number, .incident = true, .meta = meta, .fd = -1});
 }
 
 struct store_status store_status(struct store *store)
@@ -202,12 +171,7 @@ struct store_status store_status(struct store *store)
     struct store_status status = catalog_status(store->catalog);
     status.incidents = incidents_count(store->incidents);
     status.bytes += status.incidents.bytes;
+    status.problem = saver_problem(store->saver);
     publisher_status(store->publisher, &status);
-    g_mutex_lock(&store->lock);
-    if (store->write_problem) {
-        g_free(status.problem);
-        status.problem = g_strdup(store->write_problem->message);
-    }
-    g_mutex_unlock(&store->lock);
     return status;
 }

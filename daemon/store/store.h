@@ -1,6 +1,6 @@
 /*
- * The directory of rotated files: the open window's recording, the publishing of finished windows
- * on a thread of its own, and retention. Safe to call from any thread.
+ * The directory of rotated files: the open window's recording, the publishing of finished windows,
+ * and retention. Threads of its own use the disk. Safe to call from any thread.
  */
 #pragma once
 
@@ -19,18 +19,27 @@ struct store_settings {
 
 /* Creates and locks the directory, and publishes in the background what a crash left in it. */
 struct store *store_open(const char *dir, const struct store_settings *settings, GError **error);
-/* Ends the open window, and waits until every window is published or has failed once more. */
+/*
+ * Ends the open window, and waits until every window is published or has failed once more. It gives
+ * up on a disk that hangs.
+ */
 void store_close(struct store *store);
 void store_configure(struct store *store, const struct store_settings *settings);
 
 /*
- * One window is open at a time, and its writer belongs to the thread that began it. Never fails: if
- * the file cannot be made, the writer's flushes do.
+ * One window is open at a time, and belongs to the thread that began it. None of these four waits
+ * for the disk or fails: flushes stay in memory until they are on it.
  */
 struct rec_writer *store_begin_window(struct store *store, const struct rec_header *header);
-/* rec_writer_flush() on the open window; a failure becomes the store's problem. */
-bool store_flush(struct store *store, uint64_t until_ns, const struct health *health);
-/* Frees the writer and queues the window, as last flushed, to be published. Does not wait. */
+/* As rec_writer_flush(). */
+void store_flush(struct store *store, uint64_t until_ns, const struct health *health);
+/*
+ * Keeps the flushes in memory within so many bytes. While the disk fails or is behind, the oldest
+ * ended windows go, and what they had counted is added to dropped. Returns whether the open window
+ * should end early.
+ */
+bool store_make_room(struct store *store, uint64_t bytes, struct health *dropped);
+/* Frees the writer and queues the window, as last flushed, to be published. */
 void store_end_window(struct store *store);
 
 /*
@@ -38,7 +47,10 @@ void store_end_window(struct store *store);
  * first. A window counts from the whole second in its name, and the open one has no end.
  */
 GArray *store_find_windows(struct store *store, int64_t since_ns, int64_t until_ns);
-/* A read-only descriptor of a window's recording, or a negative errno (-ENOENT once retired). */
+/*
+ * A descriptor for reading a window's recording, or a negative errno: -ENOENT once it is retired,
+ * and -ETIMEDOUT if the disk does not answer within a second. For one thread at a time.
+ */
 int store_open_window(struct store *store, uint64_t number);
 
 /* Takes it, and does not wait. Its windows must have been flushed past its end. */

@@ -6,6 +6,7 @@
 
 enum window_state {
     WINDOW_OPEN,
+    WINDOW_HELD, /* ended, but not all on the disk yet */
     WINDOW_ENDED,
     WINDOW_LEFT_OVER, /* unpublished, from an earlier run */
     WINDOW_PUBLISHED,
@@ -20,7 +21,13 @@ struct window {
     uint64_t text_bytes; /* with the meta file */
     enum window_state state;
     bool has_recording;
+    bool cut_short; /* its last flushes were dropped */
 };
+
+static inline bool window_is_being_saved(const struct window *window)
+{
+    return window->state == WINDOW_OPEN || window->state == WINDOW_HELD;
+}
 
 static inline bool window_awaits_publishing(const struct window *window)
 {

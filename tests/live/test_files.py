@@ -30,6 +30,11 @@ def rotated_text(profd):
     return "".join(map(read_text, profd.files(".cpu.folded*")))
 
 
+def stored_samples(profd, pid):
+    result = run(PROFCTL, "snapshot", "--from", profd.dir, "--pid", pid, check=False)
+    return parse_folded(result.stdout)
+
+
 def in_leaf(profile):
     return count(profile, lambda stack: "leaf" in stack)
 
@@ -127,6 +132,7 @@ def test_a_restart_keeps_the_history_and_rewrites_nothing(start_profd, ending):
     wait_for_windows(first, 1)
     pid = work(SHAPES, "spin", 300).pid
     before = first.snapshot("--pid", pid)
+    wait_for("the disk", lambda: stored_samples(first, pid) == before)
     with first.process:
         first.process.send_signal(ending)
         first.process.wait()

@@ -70,7 +70,7 @@ static void play_second(struct rig *rig, unsigned events, struct task_info task,
                  (uint32_t[]){0, scene_process(&rig->window, task.pid, "app", NULL)},
                  rig->window_ns);
     sched_digest_free(batch.digest);
-    assert_true(store_flush(rig->store, rig->now_ns, &rig->window.health));
+    store_flush(rig->store, rig->now_ns, &rig->window.health);
     watch_synced(rig->watch, false);
 }
 

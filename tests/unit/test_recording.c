@@ -332,11 +332,12 @@ TEST(limits_hold)
 TEST(a_failed_flush_drops_events_but_not_definitions)
 {
     auto_fd int fd = memfd_create("recording", MFD_CLOEXEC);
-    struct rec_writer *writer = rec_writer_new(-1, &plain_header);
+    auto_fd int target = open("/dev/full", O_WRONLY | O_CLOEXEC);
+    struct rec_writer *writer = rec_writer_new(target, &plain_header);
     uint32_t thread = rec_writer_thread(writer, &(struct rec_thread){.pid = 7});
     rec_writer_sample(writer, &(struct rec_sample){.time_ns = 1500, .thread = thread});
     assert_false(rec_writer_flush(writer, 2000, &no_health, NULL));
-    rec_writer_attach(writer, fd);
+    assert_int_equal(dup2(fd, target), target);
     rec_writer_sample(writer, &(struct rec_sample){.time_ns = 2500, .thread = thread});
     assert_true(rec_writer_flush(writer, 3000, &no_health, NULL));
     rec_writer_free(writer);

@@ -68,6 +68,14 @@ TEST(age_takes_whole_windows_but_none_from_the_future)
     assert_outcome(-HOUR_NS, 9999, 1, "BBBBB");
 }
 
+TEST(the_limit_leaves_the_reserve_unless_nothing_would)
+{
+    assert_int_equal(retention_size_limit(500, 400, (struct disk_space){9999, 5000, 100}), 500);
+    assert_int_equal(retention_size_limit(5000, 700, (struct disk_space){9999, 200, 100}), 700);
+    assert_int_equal(retention_size_limit(5000, 900, (struct disk_space){9999, 0, 100}), 700);
+    assert_int_equal(retention_size_limit(5000, 90, (struct disk_space){9999, 0, 100}), 5000);
+}
+
 TEST(any_directory_ends_within_its_limit)
 {
     g_autoptr(GRand) random = g_rand_new_with_seed(1);
@@ -101,6 +109,7 @@ int main(void)
         cmocka_unit_test(old_text_goes_before_any_recording),
         cmocka_unit_test(fresh_text_keeps_half_of_the_room),
         cmocka_unit_test(age_takes_whole_windows_but_none_from_the_future),
+        cmocka_unit_test(the_limit_leaves_the_reserve_unless_nothing_would),
         cmocka_unit_test(any_directory_ends_within_its_limit),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

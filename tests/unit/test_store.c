@@ -60,7 +60,7 @@ static struct rec_writer *begin(struct store *store, const char *host, int64_t s
                    .host = host, .hz = 100, .sched = sched, .realtime_offset_ns = start_ns});
 }
 
-static bool flush_sample(struct store *store, struct rec_writer *writer, const char *function,
+static void flush_sample(struct store *store, struct rec_writer *writer, const char *function,
                          uint64_t until_ns)
 {
     struct rec_location location = {.frames = &(struct source_frame){.function = function},
@@ -72,12 +72,12 @@ static bool flush_sample(struct store *store, struct rec_writer *writer, const c
         .thread = rec_writer_thread(writer, &thread),
         .stack = rec_writer_stack(writer, 0, rec_writer_location(writer, &location))};
     rec_writer_sample(writer, &sample);
-    return store_flush(store, until_ns, &(struct health){.count[HEALTH_SAMPLES_TOTAL] = 1});
+    store_flush(store, until_ns, &(struct health){.count[HEALTH_SAMPLES_TOTAL] = 1});
 }
 
 static void add_window(struct store *store, int64_t start_ns, const char *function)
 {
-    assert_true(flush_sample(store, begin(store, "web1", start_ns, false), function, MINUTE_NS));
+    flush_sample(store, begin(store, "web1", start_ns, false), function, MINUTE_NS);
     store_end_window(store);
 }
 
@@ -128,13 +128,27 @@ static char *await_status(struct store *store, uint64_t unpublished, bool proble
     return NULL;
 }
 
+static uint64_t end_in_file(const char *path)
+{
+    auto_fd int fd = open(path, O_RDONLY | O_CLOEXEC);
+    g_autoptr(recording_t) recording = recording_open(fd, path, NULL);
+    return recording ? recording_end_ns(recording) : 0;
+}
+
+static void await_file(const char *path, uint64_t end_ns)
+{
+    for (int ms = 0; end_in_file(path) != end_ns; ms++, g_usleep(1000))
+        assert_true(ms < 60000);
+}
+
 TEST(a_window_becomes_its_files)
 {
     mode_t mask = umask(0077);
     struct store_settings settings = keep_all;
     settings.compress = true;
     struct store *store = open_store(&settings);
-    assert_true(flush_sample(store, begin(store, "web1", START_NS + 5000, true), "f", MINUTE_NS));
+    flush_sample(store, begin(store, "web1", START_NS + 5000, true), "f", MINUTE_NS);
+    await_file("d/." NAME ".rec", MINUTE_NS);
     assert_files("." NAME ".rec ");
     store_close(store);
     umask(mask);
@@ -164,7 +178,8 @@ TEST(nothing_is_overwritten)
     add_window(store, START_NS, "first");
     store_close(store);
     store = open_store(&keep_all);
-    assert_true(flush_sample(store, begin(store, "web1", START_NS, false), "second", MINUTE_NS));
+    flush_sample(store, begin(store, "web1", START_NS, false), "second", MINUTE_NS);
+    await_file("d/." NAME "_2.rec", MINUTE_NS);
     plant("d/" NAME "_2.rec", "someone else's");
     store_close(store);
 
@@ -197,9 +212,17 @@ TEST(any_host_name_gives_a_safe_file_name)
     }
 }
 
+static int open_patiently(struct store *store, uint64_t number)
+{
+    int fd;
+    while ((fd = store_open_window(store, number)) == -ETIMEDOUT)
+        g_usleep(1000);
+    return fd;
+}
+
 static uint64_t end_of_window(struct store *store, uint64_t number)
 {
-    auto_fd int fd = store_open_window(store, number);
+    auto_fd int fd = open_patiently(store, number);
     g_autoptr(recording_t) recording = recording_open(fd, "window", NULL);
     assert_non_null(recording);
     return recording_end_ns(recording) + recording_header(recording)->realtime_offset_ns;
@@ -221,7 +244,7 @@ TEST(windows_are_found_across_a_restart)
     for (unsigned i = 0; i < found->len; i++)
         assert_int_equal(end_of_window(store, g_array_index(found, uint64_t, i)),
                          START_NS + ends[i] * MINUTE_NS);
-    assert_int_equal(store_open_window(store, 99), -ENOENT);
+    assert_int_equal(open_patiently(store, 99), -ENOENT);
     struct store_status status = store_status(store);
     assert_int_equal(status.windows, 6);
     assert_int_equal(status.oldest_ns, START_NS);
@@ -258,7 +281,7 @@ TEST(a_reader_sees_whole_flushes_while_windows_rotate)
     for (uint64_t number = 1; number <= BUSY_WINDOWS;) {
         if (store_status(store).windows < number)
             continue;
-        auto_fd int fd = store_open_window(store, number);
+        auto_fd int fd = open_patiently(store, number);
         g_autoptr(recording_t) recording = recording_open(fd, "window", NULL);
         assert_non_null(recording);
         uint64_t count = 0;
@@ -279,6 +302,7 @@ TEST(a_crash_is_published_up_to_its_last_flush)
         struct rec_writer *writer = begin(store, "web1", START_NS, false);
         flush_sample(store, writer, "kept", NS_PER_S);
         flush_sample(store, writer, "torn", 2 * NS_PER_S);
+        await_file("d/." NAME ".rec", 2 * NS_PER_S);
         raise(SIGKILL);
     }
     assert_int_equal(waitpid(child, NULL, 0), child);
@@ -335,43 +359,135 @@ static void limit_file_size(rlim_t bytes)
     setrlimit(RLIMIT_FSIZE, &limit);
 }
 
-TEST(failed_writes_are_reported_and_leave_nothing_partial)
+TEST(failed_writes_are_reported_and_made_up_for)
 {
     struct store *store = open_store(&keep_all);
     struct rec_writer *writer = begin(store, "web1", START_NS, false);
-    struct stat before, after;
-    assert_int_equal(stat("d/." NAME ".rec", &before), 0);
-    limit_file_size(before.st_size + 10);
-    bool written = flush_sample(store, writer, "f", NS_PER_S);
-    limit_file_size(RLIM_INFINITY);
-    assert_false(written);
-    assert_int_equal(stat("d/." NAME ".rec", &after), 0);
-    assert_int_equal(after.st_size, before.st_size);
-    g_autofree char *unwritten = await_status(store, 0, true);
-    assert_string_equal(unwritten, "cannot write d/." NAME ".rec: File too large");
-
-    assert_true(flush_sample(store, writer, "f", 2 * NS_PER_S));
-    assert_null(await_status(store, 0, false));
     limit_file_size(100);
+    flush_sample(store, writer, "f", NS_PER_S);
+    g_autofree char *unwritten = await_status(store, 0, true);
+    limit_file_size(RLIM_INFINITY);
+    assert_string_equal(unwritten, "cannot write d/." NAME ".rec: File too large");
+    assert_int_equal(end_of_window(store, 1), START_NS + NS_PER_S);
+
+    flush_sample(store, writer, "f", 2 * NS_PER_S);
+    assert_null(await_status(store, 0, false));
+    assert_int_equal(mkdir("d/." NAME ".meta.json", 0700), 0);
     store_end_window(store);
     g_autofree char *unpublished = await_status(store, 1, true);
-    limit_file_size(RLIM_INFINITY);
-    assert_string_equal(unpublished, "cannot write d/." NAME ".meta.json: File too large");
+    assert_string_equal(unpublished, "cannot write d/." NAME ".meta.json: File exists");
+    assert_int_equal(rmdir("d/." NAME ".meta.json"), 0);
 
     add_window(store, START_NS, "g");
     assert_null(await_status(store, 0, false));
     store_close(store);
     assert_files(PLAIN_SET(NAME) PLAIN_SET(NAME "_2"));
-    assert_text("d/" NAME ".cpu.folded", "app;f 1\n");
+    assert_text("d/" NAME ".cpu.folded", "app;f 2\n");
+}
+
+TEST(a_failing_disk_costs_the_oldest_windows)
+{
+    struct store *store = open_store(&keep_all);
+    limit_file_size(100);
+    add_window(store, START_NS, "oldest");
+    add_window(store, START_NS + MINUTE_NS, "older");
+    flush_sample(store, begin(store, "web1", START_NS + 2 * MINUTE_NS, false), "open", MINUTE_NS);
+    g_free(await_status(store, 2, true));
+    struct health dropped = {0};
+    bool ends_with_room = store_make_room(store, 1 << 20, &dropped);
+    uint64_t dropped_with_room = dropped.count[HEALTH_SAMPLES_TOTAL];
+    bool ends = false;
+    for (int ms = 0; dropped.count[HEALTH_SAMPLES_TOTAL] < 2 && ms < 60000; ms++, g_usleep(1000))
+        ends = store_make_room(store, 1, &dropped);
+    limit_file_size(RLIM_INFINITY);
+
+    assert_false(ends_with_room || dropped_with_room);
+    assert_true(ends);
+    assert_int_equal(dropped.count[HEALTH_SAMPLES_TOTAL], 2);
+    store_close(store);
+    assert_files(PLAIN_SET("web1_20200102T091400Z"));
+}
+
+static bool is_on_disk(struct store *store, uint64_t number)
+{
+    auto_fd int fd = open_patiently(store, number);
+    struct stat file;
+    assert_int_equal(fstat(fd, &file), 0);
+    return file.st_nlink;
+}
+
+TEST(a_window_too_large_for_memory_is_read_from_the_disk)
+{
+    struct store *store = open_store(&keep_all);
+    struct rec_writer *writer = begin(store, "web1", START_NS, false);
+    flush_sample(store, writer, "f", NS_PER_S);
+    await_file("d/." NAME ".rec", NS_PER_S);
+    assert_false(is_on_disk(store, 1));
+    struct health dropped = {0};
+    for (int ms = 0; !is_on_disk(store, 1); ms++, g_usleep(1000)) {
+        assert_true(ms < 60000);
+        store_make_room(store, 1, &dropped);
+    }
+    flush_sample(store, writer, "f", 2 * NS_PER_S);
+    store_close(store);
+    assert_int_equal(dropped.count[HEALTH_SAMPLES_TOTAL], 0);
+    assert_text("d/" NAME ".cpu.folded", "app;f 2\n");
+}
+
+/* The thread has slept for a second up to end_ns, and then it is in that state. */
+static uint32_t add_sleeper(struct rec_writer *writer, uint32_t tid, const char *name,
+                            uint64_t end_ns, enum rec_state state)
+{
+    const struct rec_thread thread = {.pid = tid, .tid = tid, .process_name = name, .name = name};
+    const struct rec_activity activity = {rec_writer_thread(writer, &thread),
+                                          end_ns - NS_PER_S,
+                                          end_ns,
+                                          .blocked_ns = NS_PER_S,
+                                          .state = state,
+                                          .state_since_ns = end_ns - NS_PER_S};
+    rec_writer_activity(writer, &activity);
+    return activity.thread;
+}
+
+TEST(sleepers_reach_the_end_of_a_window_that_was_cut_short)
+{
+    assert_int_equal(mkdir("d", 0700), 0);
+    auto_fd int fd = creat("d/." NAME ".rec", 0600);
+    const struct rec_header header = {"web1", .hz = 100, .sched = true, .offcpu = true,
+                                      .realtime_offset_ns = START_NS};
+    struct rec_writer *writer = rec_writer_new(fd, &header);
+    struct rec_location location = {.frames = &(struct source_frame){.function = "nap"},
+                                    .frame_count = 1};
+    const struct rec_block block = {
+        .thread = add_sleeper(writer, 1, "known", 2 * NS_PER_S, REC_SLEEPING),
+        .stack = rec_writer_stack(writer, 0, rec_writer_location(writer, &location)),
+        .ongoing = true,
+        .from_ns = NS_PER_S,
+        .end_ns = 2 * NS_PER_S};
+    rec_writer_block(writer, &block);
+    add_sleeper(writer, 2, "late", 6 * NS_PER_S, REC_SLEEPING);
+    add_sleeper(writer, 3, "gone", 2 * NS_PER_S, REC_SLEEPING);
+    add_sleeper(writer, 3, "renamed", 3 * NS_PER_S, REC_EXITED);
+    add_sleeper(writer, 4, "unseen", NS_PER_S, REC_SLEEPING);
+    rec_writer_gap(writer, &(struct rec_gap){0, NS_PER_S, NS_PER_S + 1});
+    assert_true(rec_writer_flush(writer, 9 * NS_PER_S, &(struct health){0}, NULL));
+    rec_writer_free(writer);
+
+    store_close(open_store(&keep_all));
+    assert_text("d/" NAME ".offcpu.folded",
+                "known;nap 8000000\nlate;[missed] 4000000\n"
+                "renamed;[not sampled] 2000000\nunseen;[not sampled] 1000000\n");
 }
 
 TEST(a_collector_may_take_even_the_open_window)
 {
     struct store *store = open_store(&keep_all);
     struct rec_writer *writer = begin(store, "web1", START_NS, false);
-    assert_true(flush_sample(store, writer, "f", NS_PER_S));
+    flush_sample(store, writer, "f", NS_PER_S);
+    await_file("d/." NAME ".rec", NS_PER_S);
     assert_int_equal(rename("d/." NAME ".rec", "taken"), 0);
-    assert_true(flush_sample(store, writer, "f", 2 * NS_PER_S));
+    flush_sample(store, writer, "f", 2 * NS_PER_S);
+    await_file("d/." NAME ".rec", 2 * NS_PER_S);
     assert_int_equal(unlink("d/." NAME ".rec"), 0);
     store_close(store);
     assert_text("d/" NAME ".cpu.folded", "app;f 2\n");
@@ -420,7 +536,10 @@ int main(void)
         IN_SCRATCH(a_reader_sees_whole_flushes_while_windows_rotate),
         IN_SCRATCH(a_crash_is_published_up_to_its_last_flush),
         IN_SCRATCH(a_directory_that_cannot_be_used_is_named),
-        IN_SCRATCH(failed_writes_are_reported_and_leave_nothing_partial),
+        IN_SCRATCH(failed_writes_are_reported_and_made_up_for),
+        IN_SCRATCH(a_failing_disk_costs_the_oldest_windows),
+        IN_SCRATCH(a_window_too_large_for_memory_is_read_from_the_disk),
+        IN_SCRATCH(sleepers_reach_the_end_of_a_window_that_was_cut_short),
         IN_SCRATCH(a_collector_may_take_even_the_open_window),
         IN_SCRATCH(retention_takes_only_profds_own_files),
         IN_SCRATCH(room_that_a_collector_made_counts),

@@ -7,6 +7,7 @@
  *   sync                                     "synced": whether all up to now was written in time
  *   windows    "since_ns" "until_ns" "from"  descriptors of the next few recordings, oldest first;
  *                                            their "numbers"; "next": the "from" of any more
+ *                                            "stuck": the disk did not answer for some
  *              or "only"                     a descriptor of that number's recording
  *   incidents  the same, and "meta"          the same; with "meta", of their meta files
  *   events     "after_ns"                    a descriptor of the event batches that end later, if

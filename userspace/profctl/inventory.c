@@ -10,6 +10,8 @@
 #include "control/client.h"
 
 #define INCIDENTS "incidents"
+#define MEMFD_PREFIX "/memfd:"
+#define STUCK "profd's disk does not answer; see 'profctl status'"
 
 static bool refuse(const char *path, int code, GError **error)
 {
@@ -123,6 +125,17 @@ GArray *inventory_of_files(char *const *paths, GPtrArray *left_out, GError **err
     return g_steal_pointer(&holdings);
 }
 
+/* A window that the daemon has in memory comes as a memfd, which is named after its file. */
+static char *path_of_descriptor(int fd)
+{
+    g_autofree char *link = g_strdup_printf("/proc/self/fd/%d", fd);
+    g_autofree char *path = g_file_read_link(link, NULL);
+    if (!path || !g_str_has_prefix(path, MEMFD_PREFIX))
+        return g_steal_pointer(&path);
+    const char *name = path + strlen(MEMFD_PREFIX);
+    return g_strndup(name, strlen(name) - strlen(" (deleted)"));
+}
+
 static bool add_descriptors(GArray *holdings, struct holding kind, struct range range,
                             GPtrArray *left_out, GError **error)
 {
@@ -138,13 +151,14 @@ static bool add_descriptors(GArray *holdings, struct holding kind, struct range 
             return false;
         json_object *numbers = json_object_object_get(reply, "numbers");
         for (unsigned i = 0; i < MIN(fds.count, json_length(numbers)); i++) {
-            g_autofree char *link = g_strdup_printf("/proc/self/fd/%d", fds.fd[i]);
-            g_autofree char *path = g_file_read_link(link, NULL);
+            g_autofree char *path = path_of_descriptor(fds.fd[i]);
             g_autoptr(GError) problem = NULL;
             kind.number = json_object_get_uint64(json_object_array_get_idx(numbers, i));
             if (!add_holding(holdings, kind, fds.fd[i], path ?: "a window", &problem))
                 g_ptr_array_add(left_out, g_strdup(problem->message));
         }
+        if (json_get_bool(reply, "stuck"))
+            g_ptr_array_add(left_out, g_strdup("stored recordings, as " STUCK));
         from = json_get_int(reply, "next");
     } while (from);
     return true;
@@ -168,7 +182,9 @@ static int ask_for_file(const struct holding *holding, bool meta, GError **error
     json_set_bool(request, "meta", meta);
     g_auto(control_fds_t) fds = {0};
     g_autoptr(json_object) reply = control_call(holding->socket, request, &fds, error);
-    if (reply && !fds.count)
+    if (json_get_bool(reply, "stuck"))
+        fail(error, ENOENT, "%s, as " STUCK, holding->path);
+    else if (reply && !fds.count)
         fail(error, ENOENT, "%s has been retired", holding->path);
     return fds.count ? fds.fd[--fds.count] : -1;
 }

@@ -30,6 +30,12 @@ void health_add(struct health *sum, const struct health *more)
         sum->count[i] += more->count[i];
 }
 
+void health_subtract(struct health *sum, const struct health *part)
+{
+    for (int i = 0; i < HEALTH_COUNTER_COUNT; i++)
+        sum->count[i] -= part->count[i];
+}
+
 static uint64_t sum_of_causes(const struct health *health, const char *total)
 {
     size_t length = strlen(total);

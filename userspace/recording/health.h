@@ -62,6 +62,7 @@ const char *health_name(enum health_counter counter);
 enum health_counter health_counter_named(const char *name);
 
 void health_add(struct health *sum, const struct health *more);
+void health_subtract(struct health *sum, const struct health *part);
 uint64_t health_samples_lost(const struct health *health);
 uint64_t health_sched_lost(const struct health *health);
 

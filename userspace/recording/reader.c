@@ -262,6 +262,24 @@ bool recording_seal_summed(struct recording *recording, GError **error)
     return seal_with(recording, summaries, error);
 }
 
+bool recording_append(const struct recording *recording, GString *chunks,
+                      const struct health *health, GError **error)
+{
+    if (recording->summaries_end)
+        return true;
+    g_autoptr(GString) mark = g_string_new(NULL);
+    put_number(mark, recording->end_ns);
+    put_number(mark, recording->end_ns);
+    for (uint32_t i = 0; i < recording->counter_count; i++) {
+        enum health_counter counter = recording->counters[i];
+        put_number(mark, counter < HEALTH_COUNTER_COUNT ? health->count[counter] : 0);
+    }
+    chunk_append(chunks, CHUNK_MARK, mark);
+    return (ftruncate(recording->fd, (off_t)recording->whole.length) == 0 &&
+            write_at(recording->fd, chunks, recording->whole.length)) ||
+           fail(error, errno, "cannot finish %s: %s", recording->name, g_strerror(errno));
+}
+
 static void list_chunks(struct recording *recording)
 {
     recording->chunks = g_array_new(false, false, sizeof(struct chunk));

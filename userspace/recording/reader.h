@@ -31,6 +31,12 @@ const char *recording_damage(const struct recording *recording);
 bool recording_seal(struct recording *recording, GError **error);
 /* The same, and adds the summaries where they pay and the disk has room. */
 bool recording_seal_summed(struct recording *recording, GError **error);
+/*
+ * Adds to an unsealed recording a flush that takes no time: chunks of events, to which it appends a
+ * mark with that health. They are read once it is opened anew. A sealed one stays as it is.
+ */
+bool recording_append(const struct recording *recording, GString *chunks,
+                      const struct health *health, GError **error);
 
 /* What a NULL member would get is skipped without being decoded. Records last for the call. */
 struct rec_visitor {

@@ -94,11 +94,6 @@ void rec_writer_free(struct rec_writer *writer)
     g_free(writer);
 }
 
-void rec_writer_attach(struct rec_writer *writer, int fd)
-{
-    writer->fd = fd;
-}
-
 uint64_t rec_writer_memory_bytes(const struct rec_writer *writer)
 {
     uint64_t bytes = sizeof(*writer) + writer->header->allocated_len +
@@ -443,7 +438,7 @@ void rec_writer_put_definitions(struct rec_writer *writer, GString *out)
     }
 }
 
-static void append_events(struct rec_writer *writer, GString *out)
+void rec_writer_put_events(struct rec_writer *writer, GString *out)
 {
     for (enum chunk_type type = CHUNK_SAMPLES; type < CHUNK_SAMPLES + EVENT_KINDS; type++)
         close_event_chunk(writer, type);
@@ -470,27 +465,47 @@ void rec_writer_skip(struct rec_writer *writer, uint64_t until_ns)
     writer->flushed_ns = MAX(writer->flushed_ns, until_ns);
 }
 
-bool rec_writer_flush(struct rec_writer *writer, uint64_t until_ns, const struct health *health,
-                      GError **error)
+static GString *encode_flush(struct rec_writer *writer, uint64_t until_ns,
+                             const struct health *health)
 {
-    g_autoptr(GString) out = g_string_new(NULL);
+    GString *out = g_string_new(NULL);
     if (!writer->length) {
         preamble_append(out, (struct seal){0});
         chunk_append(out, CHUNK_HEADER, writer->header);
     }
     for (enum chunk_type type = CHUNK_STRINGS; type <= CHUNK_STACKS; type++)
         append_new_definitions(writer, out, type);
-    append_events(writer, out);
+    rec_writer_put_events(writer, out);
     append_mark(writer, out, until_ns, health);
+    return out;
+}
 
+static void note_written(struct rec_writer *writer, const GString *flush)
+{
+    writer->length += flush->len;
+    for (int kind = 0; kind < DEFINITION_KINDS; kind++)
+        writer->definitions[kind].written = intern_count(writer->definitions[kind].records);
+}
+
+bool rec_writer_flush(struct rec_writer *writer, uint64_t until_ns, const struct health *health,
+                      GError **error)
+{
+    g_autoptr(GString) out = encode_flush(writer, until_ns, health);
     if (!write_at(writer->fd, out, writer->length)) {
         int cause = errno;
         /* A remnant that cannot be cut off has no mark, so no reader takes it. */
         G_GNUC_UNUSED int ignored = ftruncate(writer->fd, (off_t)writer->length);
         return fail(error, cause, "cannot write the recording: %s", g_strerror(cause));
     }
-    writer->length += out->len;
-    for (int kind = 0; kind < DEFINITION_KINDS; kind++)
-        writer->definitions[kind].written = intern_count(writer->definitions[kind].records);
+    note_written(writer, out);
     return true;
+}
+
+GBytes *rec_writer_take_flush(struct rec_writer *writer, uint64_t until_ns,
+                              const struct health *health)
+{
+    GString *out = encode_flush(writer, until_ns, health);
+    note_written(writer, out);
+    size_t size = out->len;
+    return g_bytes_new_take(g_realloc(g_string_free(out, false), size), size);
 }

@@ -10,8 +10,6 @@ struct rec_writer;
 /* Borrows fd. With fd -1 every flush fails. */
 struct rec_writer *rec_writer_new(int fd, const struct rec_header *header);
 void rec_writer_free(struct rec_writer *writer);
-/* Goes on in another file, which holds exactly what was flushed so far; or in none, with -1. */
-void rec_writer_attach(struct rec_writer *writer, int fd);
 
 /* Each returns the number of an equal definition, which it adds if there is none yet. */
 uint32_t rec_writer_cgroup(struct rec_writer *writer, const struct rec_cgroup *cgroup);
@@ -39,12 +37,17 @@ void rec_writer_event(struct rec_writer *writer, const struct rec_event *event);
  */
 bool rec_writer_flush(struct rec_writer *writer, uint64_t until_ns, const struct health *health,
                       GError **error);
+/* The same, but returns the bytes for the caller to append. */
+GBytes *rec_writer_take_flush(struct rec_writer *writer, uint64_t until_ns,
+                              const struct health *health);
 
 /* The recording has nothing from its last mark up to this time. */
 void rec_writer_skip(struct rec_writer *writer, uint64_t until_ns);
 
 /* In place of a flush: appends a record for each kind of definition, with a payload of them all. */
 void rec_writer_put_definitions(struct rec_writer *writer, GString *out);
+/* In place of a flush: appends the chunks of the events that were added. */
+void rec_writer_put_events(struct rec_writer *writer, GString *out);
 
 /* What the writer's tables and buffers take. */
 uint64_t rec_writer_memory_bytes(const struct rec_writer *writer);
