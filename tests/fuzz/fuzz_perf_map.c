@@ -117,16 +117,14 @@ void target_run(struct bytes input)
 
 void target_make_seeds(void)
 {
-    static const char *const forms[] = {"%x %x JS:*f%d app.js:1:2\n",
-                                        "0x%016x 0x%016x void A.m%d()\n",
-                                        "%X\t%X caf\xc3\xa9 %d\r\n"};
     g_autoptr(GRand) random = g_rand_new_with_seed(1);
     for (int seed = 0; seed < 32; seed++) {
         g_autoptr(GString) text = g_string_new(NULL);
         for (int line = 0; line < (seed % 8 ? 12 : 180); line++) {
             int start = g_rand_int_range(random, 0, 1 << 14);
-#pragma GCC diagnostic ignored "-Wformat-nonliteral"
-            g_string_append_printf(text, forms[seed % 3], start, 1 << start % 10, line);
+            g_string_append_printf(text,
+                                   seed % 3 ? "%x %x JS:*f%d\n" : "0x%016x 0x%016x A.m%d()\r\n",
+                                   start, 1 << start % 10, line);
         }
         const struct plan plan = {seed * 5, seed % 5 ? 0 : seed, seed, seed, seed % 4};
         seed_add(&plan, sizeof(plan), text->str, text->len);

@@ -93,6 +93,19 @@ static void write_files(const struct plan *plan, struct bytes loose)
     }
 }
 
+/* Names are any bytes, and must neither break JSON nor reach a terminal as commands. */
+static void check_output(const char *options, const char *text, size_t size)
+{
+    if (g_regex_match_simple("format (pprof|perfetto|schedviz|rec)", options, 0, 0))
+        return;
+    g_assert_true(g_utf8_validate_len(text, size, NULL));
+    g_assert_false(g_regex_match_simple("[^\\P{Cc}\\n\\t]", text, 0, 0));
+    if (!g_regex_match_simple("json|speedscope", options, 0, 0))
+        return;
+    g_autoptr(json_object) parsed = json_tokener_parse(text);
+    g_assert_nonnull(parsed);
+}
+
 void target_run(struct bytes input)
 {
     struct plan plan;
@@ -105,8 +118,16 @@ void target_run(struct bytes input)
     g_auto(GStrv) argv = NULL;
     g_assert_true(g_shell_parse_argv(line, NULL, &argv, NULL));
     g_autoptr(GError) error = NULL;
+    g_autofree char *output = NULL;
+    size_t size = 0;
+    FILE *real_stdout = stdout;
+    stdout = open_memstream(&output, &size);
     enum exit_code code = command->run(argv, &error);
+    fclose(stdout);
+    stdout = real_stdout;
     g_assert_true((code == EXIT_DONE) == !error);
+    if (!error)
+        check_output(command->options, output, size);
 }
 
 static uint64_t extreme_number(GRand *random)
@@ -178,12 +199,12 @@ static void add_scene(GString *loose, double start_s, unsigned more_samples)
 {
     struct scene scene = scene_begin("scene.rec", start_s, 100);
     const struct rec_cgroup cgroup = {"/a", "api.service", "0123", "web", "45-67", "web", "shop"};
-    uint32_t thread = scene_process(&scene, 10, "api", &cgroup);
-    uint32_t other = scene_process(&scene, 11, "hog", NULL);
-    play_second(&scene, start_s, thread, other);
-    play_second(&scene, start_s + 1, other, thread);
-    rec_writer_remark(scene.writer, &(struct rec_remark){thread, "no names"});
-    scene_samples(&scene, start_s, thread, scene_stack(&scene, "main"), more_samples);
+    uint32_t api = scene_process(&scene, 10, "api", &cgroup);
+    uint32_t hog = scene_process(&scene, 11, "hog", NULL);
+    play_second(&scene, start_s, api, hog);
+    play_second(&scene, start_s + 1, hog, api);
+    rec_writer_remark(scene.writer, &(struct rec_remark){api, "no names"});
+    scene_samples(&scene, start_s, api, scene_stack(&scene, "main"), more_samples);
     scene.health.count[HEALTH_SAMPLES_LOST_RING] = 7;
     scene_end(&scene, start_s + 2);
 
@@ -198,7 +219,7 @@ static void add_seeds(GString *loose, unsigned selection_count)
 {
     for (unsigned i = 0; i < G_N_ELEMENTS(commands) * selection_count; i++) {
         const struct plan plan = {i / selection_count, i % selection_count, i % 5 == 4,
-                                  i % 7 == 6 ? DAMAGE_FLIP + i % 2 : 0, loose->len - 9 * i};
+                                  i % 7 == 6 ? DAMAGE_FLIP + i % 2 : 0, loose->len - 9UL * i};
         seed_add(&plan, sizeof(plan), loose->str, loose->len);
     }
     g_string_truncate(loose, 0);

@@ -114,8 +114,8 @@ static void files_read_the_same_however_they_were_saved(void **state G_GNUC_UNUS
         "[Profd]\nHZ=99\nMemory: 1g\nSCHED = No\n",
         "# caf\xe9\nhz = 99 # fast\nmemory = 1 GiB ; plenty\n\n; quiet\nsched = false\n",
         "hz = \"99\"\nmemory = '1024 MB'  # plenty\nsched = 0\nstack_map_entries = 1024\n",
-        "\u00a0# pasted\nhz\u00a0=\u00a099\u200b\n\ufeffmemory = 1\u202fGiB\u00a0# a\nsched = "
-        "'off'\u3000",
+        "\u00a0# pasted\nhz\u00a0=\u00a099\u200b\n\ufeffmemory = 1G\nsched = off",
+        "hz = 99\nmemory = 1\u202fGiB\u00a0# plenty\nsched = 'off'\u3000",
     };
     for (size_t i = 0; i < G_N_ELEMENTS(variants); i++) {
         g_autoptr(config_t) config = load(variants[i], NO_FLAGS);

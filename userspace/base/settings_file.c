@@ -37,8 +37,10 @@ static char *line_as_seen(const char *start, size_t length)
         gunichar character = g_utf8_get_char_validated(at, start + length - at);
         next = g_unichar_validate(character) ? g_utf8_next_char(at) : at + 1;
         GUnicodeType type = g_unichar_type(character);
-        if (quote ? *at == quote : *at == '"' || *at == '\'')
-            quote ^= *at;
+        if (*at == quote)
+            quote = '\0';
+        else if (!quote && (*at == '"' || *at == '\''))
+            quote = *at;
         if (!quote && type == G_UNICODE_SPACE_SEPARATOR)
             g_string_append_c(line, ' ');
         else if (quote || type != G_UNICODE_FORMAT)
