@@ -43,6 +43,7 @@ bench:
 	@tests/isolate $(PYTHON) tests/bench/folding.py $(RUNS)
 	@$(MAKE) $(RUNTIME_FIXTURES)
 	@tests/isolate $(PYTHON) tests/bench/standing_cost.py
+	@tests/isolate $(PYTHON) tests/bench/scaling.py
 	@$(MAKE) $(BUILD)/tests/bench/replay
 	@$(BUILD)/tests/bench/replay
 	@tests/isolate $(PYTHON) tests/bench/sampling.py $(RUNS)

@@ -129,7 +129,7 @@ static void judge(struct governor *governor, uint64_t now_ns)
         .time_ns = now_ns,
         .memory_bytes = usage.resident_bytes,
         .memory_limit = config->memory_bytes,
-        .descriptors = descriptors_first_free(),
+        .descriptors = descriptors_estimate(),
         .descriptor_limit = descriptors_for_keeping(),
         .cpu_ns = usage.cpu_ns,
         .cpu_percent_limit = config->cpu_percent,

@@ -1,6 +1,7 @@
 #include "config/config.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <string.h>
 
 #include "base/error.h"
@@ -95,6 +96,19 @@ static bool flags_apply(const struct flags *flags, struct config *config, GError
     return true;
 }
 
+static bool check_stack_map_fits(const struct config *config, GError **error)
+{
+    enum {
+        BYTES_PER_ENTRY = 128
+    };
+    uint64_t most = config->memory_bytes / BYTES_PER_ENTRY;
+    return config->stack_map_entries <= most ||
+           fail(error, EINVAL,
+                "stack-map-entries does not fit in memory; give at most %" PRIu64
+                ", or raise memory",
+                most);
+}
+
 struct config *config_load(char *const *argv, enum config_action *action, GError **error)
 {
     __attribute__((cleanup(flags_clear))) struct flags flags = {0};
@@ -111,7 +125,7 @@ struct config *config_load(char *const *argv, enum config_action *action, GError
     /* Help is most needed when the configuration is wrong. */
     if (wanted != CONFIG_HELP && wanted != CONFIG_VERSION &&
         (!config_read_files(config, flags.file ?: DEFAULT_FILE, flags.file != NULL, error) ||
-         !flags_apply(&flags, config, error)))
+         !flags_apply(&flags, config, error) || !check_stack_map_fits(config, error)))
         return NULL;
     *action = wanted;
     return g_steal_pointer(&config);

@@ -2,12 +2,9 @@
 
 #include <glib.h>
 #include <stdatomic.h>
-#include <sys/eventfd.h>
 #include <sys/resource.h>
 
-#include "base/fd.h"
-
-static atomic_uint_fast64_t refused;
+static atomic_uint_fast64_t refused, highest;
 
 void descriptors_set_limit(uint64_t count)
 {
@@ -33,18 +30,14 @@ bool descriptors_may_keep(int fd)
 {
     bool may = (uint64_t)fd < descriptors_for_keeping();
     refused += !may;
+    if ((uint64_t)fd > highest)
+        highest = fd;
     return may;
 }
 
 uint64_t descriptors_refused(void)
 {
     return refused;
-}
-
-uint64_t descriptors_first_free(void)
-{
-    auto_fd int fd = eventfd(0, EFD_CLOEXEC);
-    return fd < 0 ? descriptors_limit() : (uint64_t)fd;
 }
 
 uint64_t descriptors_count(void)
@@ -56,4 +49,11 @@ uint64_t descriptors_count(void)
     while (g_dir_read_name(list))
         count++;
     return count - 1; /* the list's own */
+}
+
+uint64_t descriptors_estimate(void)
+{
+    if (highest > descriptors_for_keeping() / 4 * 3)
+        highest = descriptors_count();
+    return highest;
 }

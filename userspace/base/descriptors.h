@@ -17,6 +17,6 @@ uint64_t descriptors_for_keeping(void);
 bool descriptors_may_keep(int fd);
 uint64_t descriptors_refused(void);
 
-/* At least this many are open. It takes no longer however many those are. */
-uint64_t descriptors_first_free(void);
 uint64_t descriptors_count(void);
+/* The count near the limit. Far from it, where counting would be wasted, any number that is too. */
+uint64_t descriptors_estimate(void);

@@ -19,7 +19,8 @@ struct root {
 struct roots {
     GMutex lock;
     GHashTable *held;
-    struct root *found; /* a living process's own, which a chroot may have moved */
+    uint64_t most_of_programs; /* so that they leave descriptors for the files that they are for */
+    struct root *found;        /* a living process's own, which a chroot may have moved */
 };
 
 static void root_free(void *data)
@@ -34,6 +35,7 @@ struct roots *roots_new(void)
 {
     struct roots *roots = g_new0(struct roots, 1);
     g_mutex_init(&roots->lock);
+    roots->most_of_programs = descriptors_for_keeping() / 8;
     roots->held = g_hash_table_new_full(NULL, NULL, NULL, root_free);
     return roots;
 }
@@ -93,7 +95,8 @@ static struct root *hold(struct roots *roots, const struct sample_record *sample
     uint64_t program = hash_word(hash_word(sample->mount_namespace, task->process_start_ns),
                                  (uint64_t)task->pid << 32 | (uint32_t)sample->instance.exec_count);
     g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&roots->lock);
-    struct root *own = hold_as(roots, program, sample, inside, 1);
+    bool has_room = g_hash_table_size(roots->held) < roots->most_of_programs;
+    struct root *own = hold_as(roots, program, sample, inside, has_room ? 1 : 0);
     struct root *shared =
         hold_as(roots, sample->mount_namespace, sample, inside, G_N_ELEMENTS(inside));
     return own ? own : shared;

@@ -1,10 +1,8 @@
 #include "symbols/elf_child.h"
 
 #include <errno.h>
-#include <inttypes.h>
 #include <poll.h>
 #include <signal.h>
-#include <spawn.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -12,7 +10,7 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/fd.h"
-#include "base/sanitizer.h"
+#include "symbols/fd_passing.h"
 
 enum {
     START_LIMIT_MS = 30000,
@@ -69,63 +67,19 @@ static enum elf_outcome receive(struct elf_child *child, int time_limit_ms, stru
 enum elf_outcome elf_child_ask(struct elf_child *child, const struct elf_request *request, int fd,
                                int time_limit_ms, struct elf_reply *reply)
 {
-    struct iovec data = {(void *)request, elf_request_size(request->count)};
-    struct msghdr message = {.msg_iov = &data, .msg_iovlen = 1};
-    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(fd))] = {0};
-    if (fd >= 0) {
-        message.msg_control = control;
-        message.msg_controllen = sizeof(control);
-        struct cmsghdr *rights = (struct cmsghdr *)control;
-        rights->cmsg_len = CMSG_LEN(sizeof(fd));
-        rights->cmsg_level = SOL_SOCKET;
-        rights->cmsg_type = SCM_RIGHTS;
-        memcpy(CMSG_DATA(rights), &fd, sizeof(fd));
-    }
     /* One request always fits in the socket, if the child has read the one before. */
-    if (sendmsg(child->socket, &message, MSG_DONTWAIT | MSG_NOSIGNAL) != (ssize_t)data.iov_len)
+    if (!send_with_fd(child->socket, request, elf_request_size(request->count), fd))
         return ELF_CRASHED;
     return receive(child, time_limit_ms, reply);
 }
 
-/* Returns 0 or an errno. */
-static int spawn(int socket, uint64_t memory_bytes, pid_t *pid)
-{
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, socket, ELF_CHILD_SOCKET);
-    posix_spawn_file_actions_addclosefrom_np(&actions, ELF_CHILD_SOCKET + 1);
-    posix_spawn_file_actions_addclose(&actions, STDIN_FILENO);
-    posix_spawn_file_actions_addclose(&actions, STDOUT_FILENO);
-    if (!ADDRESS_SANITIZER)
-        posix_spawn_file_actions_addclose(&actions, STDERR_FILENO);
-
-    /* These reach a whole process group or unit, and the parent needs names while it finishes. */
-    sigset_t blocked;
-    sigemptyset(&blocked);
-    sigaddset(&blocked, SIGINT);
-    sigaddset(&blocked, SIGTERM);
-    sigaddset(&blocked, SIGHUP);
-    posix_spawnattr_t attributes;
-    posix_spawnattr_init(&attributes);
-    posix_spawnattr_setsigmask(&attributes, &blocked);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
-
-    g_autofree char *memory = g_strdup_printf("%" PRIu64, memory_bytes);
-    char *arguments[] = {ELF_CHILD_NAME, memory, NULL};
-    char *environment[] = {NULL};
-    int result = posix_spawn(pid, "/proc/self/exe", &actions, &attributes, arguments, environment);
-    posix_spawnattr_destroy(&attributes);
-    posix_spawn_file_actions_destroy(&actions);
-    return result;
-}
-
-static bool start(struct elf_child *child, uint64_t memory_bytes, GError **error)
+static bool start(struct elf_child *child, struct elf_spawner *spawner, GError **error)
 {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
         return fail(error, errno, "cannot connect to " ELF_CHILD_NAME ": %s", g_strerror(errno));
     child->socket = ends[0];
-    int code = spawn(ends[1], memory_bytes, &child->pid);
+    int code = elf_spawner_spawn(spawner, ends[1], &child->pid);
     close(ends[1]);
     if (code)
         return fail(error, code, "cannot start " ELF_CHILD_NAME " from /proc/self/exe: %s",
@@ -144,12 +98,12 @@ static bool start(struct elf_child *child, uint64_t memory_bytes, GError **error
                          g_strerror(code));
 }
 
-struct elf_child *elf_child_new(uint64_t memory_bytes, GError **error)
+struct elf_child *elf_child_new(struct elf_spawner *spawner, GError **error)
 {
     struct elf_child *child = g_new(struct elf_child, 1);
     child->pid = 0;
     child->socket = -1;
-    if (!start(child, memory_bytes, error))
+    if (!start(child, spawner, error))
         g_clear_pointer(&child, elf_child_free);
     return child;
 }

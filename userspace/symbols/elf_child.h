@@ -2,6 +2,7 @@
 #pragma once
 
 #include "symbols/elf_protocol.h"
+#include "symbols/elf_spawner.h"
 
 struct elf_child;
 
@@ -18,7 +19,7 @@ enum elf_outcome {
     ELF_HUNG,
 };
 
-struct elf_child *elf_child_new(uint64_t memory_bytes, GError **error);
+struct elf_child *elf_child_new(struct elf_spawner *spawner, GError **error);
 void elf_child_free(struct elf_child *child);
 pid_t elf_child_pid(const struct elf_child *child);
 

@@ -20,7 +20,7 @@ enum {
 };
 
 struct elf_reader {
-    uint64_t memory_bytes;
+    struct elf_spawner *spawner;
     int time_limit_ms;
     struct elf_child *child;
     struct errands *errands;
@@ -89,7 +89,7 @@ static const char *const remarks[ELF_REMARKS] = {
 struct elf_reader *elf_reader_new(uint64_t memory_bytes)
 {
     struct elf_reader *reader = g_new0(struct elf_reader, 1);
-    reader->memory_bytes = memory_bytes;
+    reader->spawner = elf_spawner_new(memory_bytes);
     reader->time_limit_ms = TIME_LIMIT_MS;
     reader->errands = errands_new(NS_PER_S);
     return reader;
@@ -100,6 +100,7 @@ void elf_reader_free(struct elf_reader *reader)
     if (!reader)
         return;
     elf_child_free(reader->child);
+    elf_spawner_free(reader->spawner);
     errands_free(reader->errands);
     g_free(reader);
 }
@@ -126,7 +127,7 @@ uint64_t elf_reader_restarts(const struct elf_reader *reader)
 
 static bool start_child(struct elf_reader *reader, GError **error)
 {
-    if (!(reader->child = elf_child_new(reader->memory_bytes, error)))
+    if (!(reader->child = elf_child_new(reader->spawner, error)))
         return false;
     reader->shared_bytes = procfs_read_file_bytes(elf_child_pid(reader->child));
     reader->child_pid = elf_child_pid(reader->child);

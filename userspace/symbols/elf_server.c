@@ -10,6 +10,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "symbols/elf_cache.h"
+#include "symbols/fd_passing.h"
 #include "symbols/sandbox.h"
 
 enum {
@@ -34,17 +35,9 @@ struct server {
 
 static bool receive_request(struct elf_request *request, int *fd)
 {
-    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(*fd))];
-    struct iovec data = {request, sizeof(*request)};
-    struct msghdr message = {.msg_iov = &data,
-                             .msg_iovlen = 1,
-                             .msg_control = control,
-                             .msg_controllen = sizeof(control)};
-    ssize_t size = recvmsg(ELF_CHILD_SOCKET, &message, 0);
+    ssize_t size = receive_with_fd(ELF_CHILD_SOCKET, request, sizeof(*request), fd);
     if (size < (ssize_t)elf_request_size(0))
         return false;
-    if (CMSG_FIRSTHDR(&message))
-        memcpy(fd, CMSG_DATA((struct cmsghdr *)control), sizeof(*fd));
     ssize_t rest = (ssize_t)elf_request_size(request->count) - size;
     return !rest || recv(ELF_CHILD_SOCKET, (char *)request + size, rest, MSG_WAITALL) == rest;
 }

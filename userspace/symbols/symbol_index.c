@@ -26,7 +26,20 @@ struct entry {
     uint32_t table : 2;
     uint32_t sizeless : 1;
     uint32_t global : 1;
+    uint32_t zeros : 4;
 };
+
+/*
+ * Copies of a file, as in many containers, have the same entries, which are sorted and held once.
+ * Each copy's names still come from itself.
+ */
+struct sorted_entries {
+    char *checksum; /* of them as they were read */
+    struct entry *entries;
+    size_t count;
+};
+
+static GHashTable *sorted_by_checksum;
 
 struct symbol_index {
     const struct mapped_elf *image;
@@ -36,6 +49,7 @@ struct symbol_index {
     struct symbol_table tables[TABLES];
     struct entry *entries;
     size_t count;
+    struct sorted_entries *sorted; /* owns them, once they are */
 };
 
 static uint64_t rest_of_section(Elf *elf, const GElf_Sym *symbol)
@@ -147,6 +161,38 @@ static void remove_labels(struct symbol_index *index)
     index->count = kept;
 }
 
+static void sort_or_share(struct symbol_index *index)
+{
+    if (!sorted_by_checksum)
+        sorted_by_checksum = g_hash_table_new(g_str_hash, g_str_equal);
+    g_autofree char *checksum = g_compute_checksum_for_data(
+        G_CHECKSUM_SHA256, (const guchar *)index->entries, index->count * sizeof(struct entry));
+    struct sorted_entries *sorted = g_hash_table_lookup(sorted_by_checksum, checksum);
+    if (sorted) {
+        g_rc_box_acquire(sorted);
+        g_free(index->entries);
+    } else {
+        qsort(index->entries, index->count, sizeof(struct entry), compare_entries);
+        remove_labels(index);
+        sorted = g_rc_box_new(struct sorted_entries);
+        *sorted = (struct sorted_entries){g_steal_pointer(&checksum),
+                                          g_renew(struct entry, index->entries, index->count),
+                                          index->count};
+        g_hash_table_insert(sorted_by_checksum, sorted->checksum, sorted);
+    }
+    index->sorted = sorted;
+    index->entries = sorted->entries;
+    index->count = sorted->count;
+}
+
+static void sorted_entries_clear(void *data)
+{
+    struct sorted_entries *sorted = data;
+    g_hash_table_remove(sorted_by_checksum, sorted->checksum);
+    g_free(sorted->checksum);
+    g_free(sorted->entries);
+}
+
 struct symbol_index *symbol_index_new(const struct mapped_elf *image,
                                       const struct mapped_elf *debug, uint64_t max_bytes,
                                       enum elf_remark *remark)
@@ -168,9 +214,7 @@ struct symbol_index *symbol_index_new(const struct mapped_elf *image,
         else if (which == TABLE_FULL && tables[which].count > tables[TABLE_EXPORTS].count)
             break; /* it repeats the exports, unless most of it was stripped */
     }
-    qsort(index->entries, index->count, sizeof(struct entry), compare_entries);
-    remove_labels(index);
-    index->entries = g_renew(struct entry, index->entries, index->count);
+    sort_or_share(index);
     return index;
 }
 
@@ -180,7 +224,7 @@ void symbol_index_free(struct symbol_index *index)
         return;
     elf_end(index->mini_debug);
     g_clear_pointer(&index->mini_debug_bytes, g_byte_array_unref);
-    g_free(index->entries);
+    g_rc_box_release_full(index->sorted, sorted_entries_clear);
     g_free(index);
 }
 
