@@ -9,6 +9,8 @@
 /* Growing takes CPU time, so a profd that has spent next to none need not be measured. */
 #define LEAST_SPENT_NS (10 * NS_PER_MS)
 #define MOST_PAUSE_NS (15 * NS_PER_S)
+/* Until just after the refused file's next try. */
+#define REFUSAL_LASTS_NS (11 * NS_PER_S)
 
 static const struct {
     enum health_counter seconds;
@@ -30,6 +32,7 @@ struct governor {
     struct shed_policy policy;
     uint32_t steps;
     uint64_t reviewed_ns, measured_ns, measured_cpu_ns;
+    uint64_t refusals, refusing_until_ns;
     int64_t counted_ahead_ns[SHED_STEPS];
 };
 
@@ -121,6 +124,15 @@ static bool needs_measuring(const struct governor *governor, uint64_t now_ns, ui
            now_ns - governor->measured_ns >= MOST_PAUSE_NS;
 }
 
+static uint64_t descriptors_wanted(struct governor *governor, uint64_t now_ns)
+{
+    uint64_t refusals = descriptors_refused();
+    if (refusals != governor->refusals)
+        governor->refusing_until_ns = now_ns + REFUSAL_LASTS_NS;
+    governor->refusals = refusals;
+    return now_ns < governor->refusing_until_ns ? descriptors_limit() : descriptors_estimate();
+}
+
 static void judge(struct governor *governor, uint64_t now_ns)
 {
     const struct config *config = governor->config;
@@ -129,7 +141,7 @@ static void judge(struct governor *governor, uint64_t now_ns)
         .time_ns = now_ns,
         .memory_bytes = usage.resident_bytes,
         .memory_limit = config->memory_bytes,
-        .descriptors = descriptors_estimate(),
+        .descriptors = descriptors_wanted(governor, now_ns),
         .descriptor_limit = descriptors_for_keeping(),
         .cpu_ns = usage.cpu_ns,
         .cpu_percent_limit = config->cpu_percent,

@@ -43,7 +43,9 @@ def cost(load: Load, size: int) -> tuple[float, float]:
     with Profd(Path(mkdtemp()), "--memory", "1G", "--cpu", "400%") as profd:
         with load(1):
             time.sleep(2)
-            before = profd.status()
+        # The ELF reader rests, and gives back what its start took.
+        time.sleep(3)
+        before = profd.status()
         with load(size):
             time.sleep(2)
             after = profd.status()
@@ -64,7 +66,7 @@ if __name__ == "__main__":
     for functions in 1, 200000, 2000000:
         large_program.build(Path(f"/tmp/large{functions}"), functions)
     rows = [
-        row("processes", lambda count: crowd(count, 0), 500),
+        row("processes", lambda count: crowd(count, 0), 1000),
         row("threads", threads, 1000),
         row("mappings of code", lambda count: crowd(0, count), 6000),
         row("symbols", symbols, 200000),

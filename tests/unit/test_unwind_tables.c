@@ -73,7 +73,7 @@ TEST(later_mappings_hide_earlier_ones)
         PAGES = 64
     };
     g_autoptr(GRand) random = g_rand_new_with_seed(1);
-    g_autoptr(GArray) mappings = mappings_new();
+    g_autoptr(mappings_t) mappings = mappings_new();
     uint64_t inodes[PAGES] = {0};
     uint64_t offsets[PAGES] = {0};
     for (uint64_t inode = 1; inode < 2000; inode++) {
@@ -86,14 +86,14 @@ TEST(later_mappings_hide_earlier_ones)
             inodes[page] = inode;
             offsets[page] = inode + page - start;
         }
-        g_autoptr(GArray) copy = mappings_copy(mappings);
+        g_autoptr(mappings_t) copy = mappings_copy(mappings);
         for (int page = 0; page < PAGES; page++) {
             const struct mapping *found = mappings_find(copy, page);
             assert_int_equal(found ? found->inode : 0, inodes[page]);
             assert_int_equal(found ? found->offset + page - found->start : 0, offsets[page]);
         }
     }
-    assert_string_equal(g_array_index(mappings, struct mapping, 0).path, "/lib/a.so");
+    assert_string_equal(mappings->data[0].path, "/lib/a.so");
 }
 
 int main(void)

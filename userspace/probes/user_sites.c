@@ -26,7 +26,7 @@ static bool is_named(const char *path, const char *name)
 static char *find_in_process(uint32_t pid, const char *name)
 {
     uint64_t stack_start;
-    g_autoptr(GArray) mappings = procfs_read_mappings((pid_t)pid, &stack_start);
+    g_autoptr(mappings_t) mappings = procfs_read_mappings((pid_t)pid, &stack_start);
     if (!mappings)
         return NULL;
     array_each (struct mapping, mapping, mappings)

@@ -122,7 +122,7 @@ int mapped_file_open(struct errands *errands, const struct mapping *mapping, uin
 int mapped_file_open_vdso(GError **error)
 {
     uint64_t stack_start;
-    g_autoptr(GArray) own = procfs_read_mappings(getpid(), &stack_start);
+    g_autoptr(mappings_t) own = procfs_read_mappings(getpid(), &stack_start);
     const struct mapping *vdso = own ? mappings_find(own, getauxval(AT_SYSINFO_EHDR)) : NULL;
     auto_fd int fd = memfd_create("vdso", MFD_CLOEXEC);
     // NOLINTNEXTLINE(performance-no-int-to-ptr): the mapping is this process's own

@@ -33,9 +33,8 @@ static void acquire(struct mapping *mapping)
         code_file_ref(mapping->file);
 }
 
-static void release(void *element)
+static void release(struct mapping *mapping)
 {
-    struct mapping *mapping = element;
     g_ref_string_release(mapping->path);
     if (mapping->file)
         code_file_unref(mapping->file);
@@ -53,27 +52,99 @@ void mapping_show_file(struct mapping *mapping, const struct mapping *source, ui
     acquire(mapping);
 }
 
-GArray *mappings_new(void)
+struct mappings *mappings_new(void)
 {
-    GArray *mappings = array_of(struct mapping);
-    g_array_set_clear_func(mappings, release);
-    return mappings;
+    return g_rc_box_new0(struct mappings);
 }
 
-GArray *mappings_copy(const GArray *mappings)
+struct mappings *mappings_copy(const struct mappings *mappings)
 {
-    GArray *copy = g_array_append_vals(mappings_new(), mappings->data, mappings->len);
+    struct mappings *copy = mappings_new();
+    copy->data = g_memdup2(mappings->data, mappings->len * sizeof(struct mapping));
+    copy->len = mappings->len;
     array_each (struct mapping, mapping, copy)
         acquire(mapping);
     return copy;
 }
 
-static struct mapping *at(const GArray *mappings, unsigned index)
+struct mappings *mappings_ref(struct mappings *mappings)
 {
-    return &g_array_index(mappings, struct mapping, index);
+    return g_rc_box_acquire(mappings);
 }
 
-static unsigned first_ending_after(const GArray *mappings, uint64_t address)
+static void free_room(struct mappings *mappings)
+{
+    if (mappings->data)
+        g_free(mappings->data - mappings->room_before);
+}
+
+static void clear(void *data)
+{
+    struct mappings *mappings = data;
+    array_each (struct mapping, mapping, mappings)
+        release(mapping);
+    free_room(mappings);
+}
+
+void mappings_unref(struct mappings *mappings)
+{
+    g_rc_box_release_full(mappings, clear);
+}
+
+static struct mapping *at(const struct mappings *mappings, unsigned index)
+{
+    return &mappings->data[index];
+}
+
+static void make_room(struct mappings *mappings)
+{
+    enum {
+        LEAST_ROOM = 4
+    };
+    unsigned room = mappings->len / 4 + LEAST_ROOM;
+    struct mapping *data = g_new(struct mapping, mappings->len + 2 * room) + room;
+    if (mappings->len)
+        memcpy(data, mappings->data, mappings->len * sizeof(*data));
+    free_room(mappings);
+    *mappings = (struct mappings){data, mappings->len, room, room};
+}
+
+/* These two move the shorter side. */
+static void insert(struct mappings *mappings, unsigned index, const struct mapping *mapping)
+{
+    unsigned after = mappings->len - index;
+    if (!(index < after ? mappings->room_before : mappings->room_after))
+        make_room(mappings);
+    if (index < after) {
+        mappings->room_before--;
+        mappings->data--;
+        memmove(mappings->data, mappings->data + 1, index * sizeof(*mapping));
+    } else {
+        mappings->room_after--;
+        memmove(at(mappings, index + 1), at(mappings, index), after * sizeof(*mapping));
+    }
+    mappings->len++;
+    *at(mappings, index) = *mapping;
+}
+
+static void cut_out(struct mappings *mappings, unsigned first, unsigned end)
+{
+    for (unsigned i = first; i < end; i++)
+        release(at(mappings, i));
+    unsigned count = end - first;
+    unsigned after = mappings->len - end;
+    if (first < after) {
+        memmove(at(mappings, count), mappings->data, first * sizeof(struct mapping));
+        mappings->data += count;
+        mappings->room_before += count;
+    } else {
+        memmove(at(mappings, first), at(mappings, end), after * sizeof(struct mapping));
+        mappings->room_after += count;
+    }
+    mappings->len -= count;
+}
+
+static unsigned first_ending_after(const struct mappings *mappings, uint64_t address)
 {
     unsigned low = 0;
     for (unsigned high = mappings->len; low < high;) {
@@ -86,7 +157,7 @@ static unsigned first_ending_after(const GArray *mappings, uint64_t address)
     return low;
 }
 
-struct mapping *mappings_find(const GArray *mappings, uint64_t address)
+struct mapping *mappings_find(const struct mappings *mappings, uint64_t address)
 {
     unsigned index = first_ending_after(mappings, address);
     return index < mappings->len && at(mappings, index)->start <= address ? at(mappings, index)
@@ -94,7 +165,7 @@ struct mapping *mappings_find(const GArray *mappings, uint64_t address)
 }
 
 /* Makes address a boundary, and returns the index of the first mapping from there on. */
-static unsigned split_at(GArray *mappings, uint64_t address)
+static unsigned split_at(struct mappings *mappings, uint64_t address)
 {
     unsigned index = first_ending_after(mappings, address);
     if (index == mappings->len || at(mappings, index)->start >= address)
@@ -103,7 +174,7 @@ static unsigned split_at(GArray *mappings, uint64_t address)
     acquire(&upper);
     upper.offset += address - upper.start;
     upper.start = at(mappings, index)->end = address;
-    g_array_insert_val(mappings, index + 1, upper);
+    insert(mappings, index + 1, &upper);
     return index + 1;
 }
 
@@ -114,7 +185,7 @@ static bool is_same_code(const struct mapping *old, const struct mapping *new)
            (new->kind == MAPPING_GENERATED || new->path == old->path);
 }
 
-bool mappings_add(GArray *mappings, struct mapping *mapping)
+bool mappings_add(struct mappings *mappings, struct mapping *mapping)
 {
     unsigned first = split_at(mappings, mapping->start);
     unsigned end = split_at(mappings, mapping->end);
@@ -127,12 +198,12 @@ bool mappings_add(GArray *mappings, struct mapping *mapping)
         mapping->met |= !differs && old->met && mapping->kind == MAPPING_GENERATED;
     }
     if (end > first)
-        g_array_remove_range(mappings, first, end - first);
-    g_array_insert_vals(mappings, first, mapping, 1);
+        cut_out(mappings, first, end);
+    insert(mappings, first, mapping);
     return hides_met_code;
 }
 
-bool mappings_mark_gone(GArray *mappings, const GArray *present, uint64_t now_ns)
+bool mappings_mark_gone(struct mappings *mappings, const struct mappings *present, uint64_t now_ns)
 {
     bool any = false;
     array_each (struct mapping, mapping, mappings) {
@@ -144,7 +215,7 @@ bool mappings_mark_gone(GArray *mappings, const GArray *present, uint64_t now_ns
     return any;
 }
 
-bool mappings_drop_gone(GArray *mappings, uint64_t now_ns)
+bool mappings_drop_gone(struct mappings *mappings, uint64_t now_ns)
 {
     bool any = false;
     unsigned kept = 0;
@@ -156,6 +227,7 @@ bool mappings_drop_gone(GArray *mappings, uint64_t now_ns)
         *at(mappings, kept++) = *mapping;
         *mapping = dropped;
     }
-    g_array_set_size(mappings, kept);
+    if (kept < mappings->len)
+        cut_out(mappings, kept, mappings->len);
     return any;
 }

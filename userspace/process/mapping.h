@@ -33,15 +33,29 @@ void mapping_set_path(struct mapping *mapping, const char *name);
 /* Makes it show source's file from offset on. */
 void mapping_show_file(struct mapping *mapping, const struct mapping *source, uint64_t offset);
 
-/* Of struct mapping, in order of address. It releases each one's path and file. */
-GArray *mappings_new(void);
-GArray *mappings_copy(const GArray *mappings);
-struct mapping *mappings_find(const GArray *mappings, uint64_t address);
+/*
+ * In order of address, with room at both ends: the kernel maps from the top down, and /proc lists
+ * from the bottom up. It releases each one's path and file.
+ */
+struct mappings {
+    struct mapping *data;
+    unsigned len;
+    unsigned room_before, room_after;
+};
+
+struct mappings *mappings_new(void);
+struct mappings *mappings_copy(const struct mappings *mappings);
+struct mappings *mappings_ref(struct mappings *mappings);
+void mappings_unref(struct mappings *mappings);
+typedef struct mappings mappings_t;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(mappings_t, mappings_unref)
+
+struct mapping *mappings_find(const struct mappings *mappings, uint64_t address);
 
 /* Takes mapping's references. Returns whether it hides other code that stacks have met. */
-bool mappings_add(GArray *mappings, struct mapping *mapping);
+bool mappings_add(struct mappings *mappings, struct mapping *mapping);
 
 /* Marks those that present, as read at now_ns, has nothing of. Returns whether any is marked. */
-bool mappings_mark_gone(GArray *mappings, const GArray *present, uint64_t now_ns);
+bool mappings_mark_gone(struct mappings *mappings, const struct mappings *present, uint64_t now_ns);
 /* Removes those that had gone by now_ns. Returns whether any is still marked. */
-bool mappings_drop_gone(GArray *mappings, uint64_t now_ns);
+bool mappings_drop_gone(struct mappings *mappings, uint64_t now_ns);

@@ -25,8 +25,8 @@ struct processes {
 static void process_free(void *data)
 {
     struct process *process = data;
-    g_array_unref(process->mappings);
-    g_clear_pointer(&process->childrens_mappings, g_array_unref);
+    mappings_unref(process->mappings);
+    g_clear_pointer(&process->childrens_mappings, mappings_unref);
     jit_reader_free(process->jit.reader);
     g_free(process->jit.jvm.problem);
     g_free(process);
@@ -60,7 +60,7 @@ static void suspect_ending(struct processes *processes, uint32_t pid)
     g_hash_table_insert(processes->ending, GUINT_TO_POINTER(pid), NULL);
 }
 
-static struct process *put(struct processes *processes, uint32_t pid, GArray *mappings,
+static struct process *put(struct processes *processes, uint32_t pid, struct mappings *mappings,
                            uint64_t complete_since_ns)
 {
     struct process *process = g_new(struct process, 1);
@@ -70,21 +70,21 @@ static struct process *put(struct processes *processes, uint32_t pid, GArray *ma
     return process;
 }
 
-static GArray *bequeath_mappings(struct process *parent)
+static struct mappings *bequeath_mappings(struct process *parent)
 {
     if (!parent->childrens_mappings)
-        parent->childrens_mappings = parent->shares_mappings ? g_array_ref(parent->mappings)
+        parent->childrens_mappings = parent->shares_mappings ? mappings_ref(parent->mappings)
                                                              : mappings_copy(parent->mappings);
-    return g_array_ref(parent->childrens_mappings);
+    return mappings_ref(parent->childrens_mappings);
 }
 
 /* Comes before any change to them. */
 static void unshare_mappings(struct process *process)
 {
-    g_clear_pointer(&process->childrens_mappings, g_array_unref);
+    g_clear_pointer(&process->childrens_mappings, mappings_unref);
     if (!process->shares_mappings)
         return;
-    g_autoptr(GArray) shared = process->mappings;
+    g_autoptr(mappings_t) shared = process->mappings;
     process->mappings = mappings_copy(shared);
     process->shares_mappings = false;
 }
@@ -92,7 +92,7 @@ static void unshare_mappings(struct process *process)
 struct maps_job {
     pid_t tid;
     uint64_t stack_start;
-    GArray *mappings;
+    struct mappings *mappings;
 };
 
 static void read_maps(void *data)
@@ -104,17 +104,18 @@ static void read_maps(void *data)
 static void discard_maps(void *data)
 {
     g_autofree struct maps_job *job = data;
-    g_clear_pointer(&job->mappings, g_array_unref);
+    g_clear_pointer(&job->mappings, mappings_unref);
 }
 
 /* A process that hangs with its address space locked would hang the reader too. */
-static GArray *read_mappings(struct processes *processes, uint32_t tid, uint64_t *stack_start)
+static struct mappings *read_mappings(struct processes *processes, uint32_t tid,
+                                      uint64_t *stack_start)
 {
     struct maps_job *job = g_new(struct maps_job, 1);
     *job = (struct maps_job){.tid = (pid_t)tid};
     if (!errands_run(processes->errands, read_maps, job, discard_maps))
         return NULL;
-    GArray *mappings = job->mappings;
+    struct mappings *mappings = job->mappings;
     *stack_start = job->stack_start;
     g_free(job);
     return mappings;
@@ -125,7 +126,7 @@ static struct process *read_process(struct processes *processes, uint32_t pid, u
                                     uint64_t wanted_stack_start)
 {
     uint64_t stack_start = 0;
-    g_autoptr(GArray) mappings = read_mappings(processes, tid, &stack_start);
+    g_autoptr(mappings_t) mappings = read_mappings(processes, tid, &stack_start);
     if (!mappings || (wanted_stack_start && stack_start != wanted_stack_start))
         return NULL;
     struct process *process =
@@ -256,7 +257,7 @@ struct mapping *processes_find_leaf(struct processes *processes, struct process 
         return mapping;
     process->looked_up_ns = now_ns;
     uint64_t stack_start = 0;
-    g_autoptr(GArray) present = read_mappings(processes, process->pid, &stack_start);
+    g_autoptr(mappings_t) present = read_mappings(processes, process->pid, &stack_start);
     mapping = stack_start == process->instance.stack_start ? mappings_find(present, address) : NULL;
     if (!mapping)
         return NULL;
@@ -335,7 +336,7 @@ static bool check_for_unmapped(struct processes *processes, struct process *proc
     process->checked_code_kib = code_kib;
     process->checked_mappings = process->mappings->len;
     uint64_t stack_start = 0;
-    g_autoptr(GArray) present = read_mappings(processes, process->pid, &stack_start);
+    g_autoptr(mappings_t) present = read_mappings(processes, process->pid, &stack_start);
     if (present && (!process->instance.stack_start || stack_start == process->instance.stack_start))
         process->has_gone_mappings =
             mappings_mark_gone(process->mappings, present, clock_ns(CLOCK_MONOTONIC));

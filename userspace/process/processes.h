@@ -37,9 +37,9 @@ struct taught_table {
 /* One run of one program: exec makes a new one. */
 struct process {
     uint32_t pid;
-    GArray *mappings;
+    struct mappings *mappings;
     /* Most children end or exec unsampled, so they share one copy until then. */
-    GArray *childrens_mappings;
+    struct mappings *childrens_mappings;
     bool shares_mappings;
     bool sampled;                     /* and so its instance is known */
     struct program_instance instance; /* stack_start also if it was read from /proc */

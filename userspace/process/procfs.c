@@ -10,7 +10,6 @@
 #include "base/array.h"
 #include "base/clock.h"
 #include "base/error.h"
-#include "process/mapping.h"
 
 /* Fields of /proc/PID/stat, numbered as in proc(5). */
 enum {
@@ -86,14 +85,14 @@ static bool parse_code_mapping(char *line, struct mapping *mapping)
     return true;
 }
 
-GArray *procfs_read_mappings(pid_t pid, uint64_t *stack_start)
+struct mappings *procfs_read_mappings(pid_t pid, uint64_t *stack_start)
 {
     uint64_t before = read_stack_start(pid);
     g_autofree char *path = g_strdup_printf("/proc/%d/maps", pid);
     FILE *maps = before ? fopen(path, "re") : NULL;
     if (!maps)
         return NULL;
-    g_autoptr(GArray) mappings = mappings_new();
+    g_autoptr(mappings_t) mappings = mappings_new();
     g_autofree char *line = NULL;
     size_t room = 0;
     uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);

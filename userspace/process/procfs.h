@@ -6,6 +6,8 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+#include "process/mapping.h"
+
 /* Fails unless /proc belongs to this process's PID namespace. */
 bool procfs_check(GError **error);
 
@@ -16,7 +18,7 @@ GArray *procfs_list_processes(void);
  * Its executable mappings, and where its stack starts, which tells one run of a program from the
  * next. NULL if it has none, is gone, or ran exec meanwhile.
  */
-GArray *procfs_read_mappings(pid_t pid, uint64_t *stack_start);
+struct mappings *procfs_read_mappings(pid_t pid, uint64_t *stack_start);
 
 /* The size of its executable mappings. Unlike reading them, this cannot hang. */
 uint64_t procfs_read_code_kib(pid_t pid);
