@@ -36,6 +36,19 @@ static void allow_jvm_attach(void *context G_GNUC_UNUSED, pid_t pid, uint64_t du
     g_assert_true(pid > 0 && duration_ns <= INT64_MAX);
 }
 
+static bool threads_idle;
+
+static void *do_nothing(void *data)
+{
+    return data;
+}
+
+/* In place of GLib's: what the store does in the background would count as some input's work. */
+GThread *g_thread_new(const char *name, GThreadFunc func, void *data)
+{
+    return g_thread_try_new(name, threads_idle ? do_nothing : func, data, NULL);
+}
+
 static struct store *store_with_windows(void)
 {
     const struct store_settings settings = {.retain_bytes = 1 << 30, .retain_ns = INT64_MAX};
@@ -44,7 +57,8 @@ static struct store *store_with_windows(void)
         store_begin_window(store, &(struct rec_header){.start_ns = second * NS_PER_S, .hz = 49});
         store_flush(store, (second + 1) * NS_PER_S, &(struct health){0});
     }
-    store_close(store); /* so that its thread has nothing left to do */
+    store_close(store);
+    threads_idle = true;
     return store_open("files", &settings, NULL);
 }
 

@@ -80,6 +80,13 @@ static GString *padded_text(const struct plan *plan, struct bytes input)
     return g_string_append_c(text, '\n');
 }
 
+/* So that a run does not depend on the clock's ticks. */
+static int touch(int fd, uint64_t step)
+{
+    futimens(fd, (struct timespec[]){{0}, {(time_t)(UINT32_MAX + step), 0}});
+    return fd;
+}
+
 void target_run(struct bytes input)
 {
     struct plan plan;
@@ -100,8 +107,7 @@ void target_run(struct bytes input)
         uint64_t grown = sizes[step];
         if (grown > size) {
             append_to(fd, (struct bytes){(const uint8_t *)text->str + size, grown - size});
-            /* Fixed, so that a run does not depend on the clock's ticks. */
-            futimens(fd, (struct timespec[]){{0}, {(time_t)(UINT32_MAX + step), 0}});
+            touch(fd, step);
         }
         budget = budget_of(&plan);
         perf_map_refresh(map, &budget);
@@ -110,7 +116,7 @@ void target_run(struct bytes input)
     }
 
     budget = budget_of(&plan);
-    perf_map_replace(map, memory_file_of(bytes_from(input, plan.stride)), &budget);
+    perf_map_replace(map, touch(memory_file_of(bytes_from(input, plan.stride)), STEPS), &budget);
     look_up(&plan, map, lines, moment, UINT64_MAX);
     perf_map_free(map);
 }

@@ -20,6 +20,13 @@ enum damage {
     DAMAGE_CUT,
 };
 
+/* In place of GLib's: profctl then reads files in turn, and a run can be repeated. */
+GThread *g_thread_try_new(const char *name G_GNUC_UNUSED, GThreadFunc func G_GNUC_UNUSED,
+                          void *data G_GNUC_UNUSED, GError **error G_GNUC_UNUSED)
+{
+    return NULL;
+}
+
 /* As profd does with a window that a crash left. */
 static enum exit_code publish(char **argv G_GNUC_UNUSED, GError **error)
 {

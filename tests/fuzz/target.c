@@ -77,6 +77,7 @@ int LLVMFuzzerInitialize(int *argc G_GNUC_UNUSED, char ***argv G_GNUC_UNUSED)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     timer_settime(cpu_limit, 0, &(struct itimerspec){.it_value.tv_sec = SECONDS_AN_INPUT}, NULL);
+    g_random_set_seed(1); /* for hash tables */
     target_run((struct bytes){data, size});
     timer_settime(cpu_limit, 0, &(struct itimerspec){0}, NULL);
     return 0;
