@@ -5,7 +5,7 @@
 #include "base/amounts.h"
 #include "base/descriptors.h"
 
-#define LEAST_PAUSE_NS (200 * NS_PER_MS)
+#define LEAST_PAUSE_NS (250 * NS_PER_MS)
 /* Growing takes CPU time, so a profd that has spent next to none need not be measured. */
 #define LEAST_SPENT_NS (10 * NS_PER_MS)
 #define MOST_PAUSE_NS (15 * NS_PER_S)
@@ -72,6 +72,13 @@ struct process_usage governor_measure(const struct governor *governor)
     usage.resident_bytes += governor->fixed_kernel_bytes + holdings.stack_map_bytes +
                             programs_thread_bytes(governor->programs);
     return usage;
+}
+
+uint64_t governor_due_ns(const struct governor *governor)
+{
+    const struct ladder *memory = governor_ladder(governor, RESOURCE_MEMORY);
+    bool is_short = memory->pressure == PRESSURE_HIGH && !memory->exhausted;
+    return is_short ? governor->reviewed_ns + LEAST_PAUSE_NS : UINT64_MAX;
 }
 
 uint32_t governor_steps(const struct governor *governor)

@@ -17,6 +17,8 @@ void governor_free(struct governor *governor);
 /* Returns the steps that hold from now on, and adds the time that each has held to health. */
 uint32_t governor_review(struct governor *governor, struct health *health);
 
+/* When the next review is due; never, unless memory is short. */
+uint64_t governor_due_ns(const struct governor *governor);
 uint32_t governor_steps(const struct governor *governor);
 
 /* Of both processes, with what the kernel holds for them. */

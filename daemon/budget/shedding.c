@@ -101,10 +101,17 @@ static void judge_cpu(struct shed_policy *policy, const struct shed_load *load)
     climb(policy, RESOURCE_CPU, pressure, 0, load);
 }
 
+static uint64_t patience_with_memory(const struct ladder *ladder, const struct shed_load *load)
+{
+    if (load->memory_bytes <= load->memory_limit)
+        return NEAR_LIMIT_NS;
+    return shed_has(ladder->taken, SHED_CACHES) ? PAST_LIMIT_NS : 0;
+}
+
 uint32_t shed_policy_judge(struct shed_policy *policy, const struct shed_load *load)
 {
     climb(policy, RESOURCE_MEMORY, pressure_of(load->memory_bytes, load->memory_limit),
-          load->memory_bytes > load->memory_limit ? PAST_LIMIT_NS : NEAR_LIMIT_NS, load);
+          patience_with_memory(&policy->ladders[RESOURCE_MEMORY], load), load);
     climb(policy, RESOURCE_DESCRIPTORS, pressure_of(load->descriptors, load->descriptor_limit),
           FILES_CLOSE_NS, load);
     judge_cpu(policy, load);

@@ -296,8 +296,9 @@ static void tick(struct capture *capture)
     }
     /* Without CPU samples, nothing is needed before the span that ends in the next flush. */
     uint64_t flush_ns = next_aligned(capture, capture->flushed_ns + FLUSH_NS - 1, SPAN_NS);
-    schedule_tick(capture, MIN(capture->has_samples ? capture->span_end_ns : flush_ns,
-                               capture->window_end_ns));
+    uint64_t next_ns =
+        MIN(capture->has_samples ? capture->span_end_ns : flush_ns, capture->window_end_ns);
+    schedule_tick(capture, MIN(next_ns, governor_due_ns(capture->governor)));
 }
 
 static int on_timer(sd_event_source *source, uint64_t time_us, void *capture)
