@@ -148,6 +148,12 @@ struct bpf_iter__task {
 
 #pragma clang attribute pop
 
+/* libbpf finds these values too. */
+enum cpuhp_state {
+    CPUHP_TEARDOWN_CPU,
+    CPUHP_AP_PERF_ONLINE
+};
+
 enum {
     TASK_RUNNING = 0,
     TASK_UNINTERRUPTIBLE = 0x2,

@@ -1,4 +1,5 @@
 /* The kernel programs share maps and so load as one object. */
+#include "hotplug.h"
 #include "modules.h"
 #include "probes.h"
 #include "sampler.h"

@@ -35,9 +35,8 @@ struct sched_writer {
     __u32 first_word;
 };
 
-static __always_inline bool sched_writer_open(struct sched_writer *writer, __u64 now)
+static __always_inline bool sched_writer_open_for(struct sched_writer *writer, __u32 cpu, __u64 now)
 {
-    __u32 cpu = bpf_get_smp_processor_id();
     writer->first_word = cpu * sched_ring_words;
     writer->ring = bpf_map_lookup_elem(&sched_rings, &cpu);
     if (!writer->ring)
@@ -45,6 +44,11 @@ static __always_inline bool sched_writer_open(struct sched_writer *writer, __u64
     writer->head = writer->ring->head;
     writer->now = now;
     return true;
+}
+
+static __always_inline bool sched_writer_open(struct sched_writer *writer, __u64 now)
+{
+    return sched_writer_open_for(writer, bpf_get_smp_processor_id(), now);
 }
 
 static __always_inline void sched_put_word(struct sched_writer *writer, __u64 word)

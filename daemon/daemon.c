@@ -138,7 +138,7 @@ static bool start(struct daemon *daemon, GError **error)
            programs_attach(daemon->programs, error) &&
            (daemon->governor = governor_new(config, daemon->programs, daemon->resolver)) &&
            (daemon->capture = capture_start(daemon->loop, daemon->programs, daemon->resolver,
-                                            daemon->governor, config, error));
+                                            daemon->extra_clock, daemon->governor, config, error));
 }
 
 static void stop(struct daemon *daemon)

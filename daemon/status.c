@@ -65,6 +65,8 @@ static json_object *find_reasons(const struct daemon *daemon,
 {
     json_object *reasons = json_object_new_array();
     judge_losses(reasons, &resolver->recent);
+    if (daemon->capture && capture_problem(daemon->capture))
+        add_line(reasons, "%s", capture_problem(daemon->capture));
     if (store->problem)
         add_line(reasons, "%s", store->problem);
     g_autofree char *metrics_problem = metrics_file_problem(daemon->metrics);

@@ -140,6 +140,7 @@ struct sampler_counts {
     __u64 last_busy_tick_ns, last_period_ns, last_doorbell_ns, waiting_copies;
     __u64 probing;
     __u64 shed, thinned_ticks[2]; /* of the regular clock, and the extra one */
-    __u64 unused[1];
+    __u64 hotplugs, hotplug_ns;   /* how often it came or went, and when it last did */
+    __u64 unused[7];
 };
 _Static_assert(sizeof(struct sampler_counts) % 64 == 0, "CPUs share no cache line");

@@ -20,6 +20,7 @@ enum sched_event {
     /* Before a switch to this thread. Then the time lost, and quota << 32 | period in microseconds.
      */
     EVENT_THROTTLED,
+    EVENT_OFFLINE, /* the CPU is, until its next switch */
 };
 
 /* How a thread left its CPU. */

@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/error.h"
+#include "capture/hotplug.h"
 #include "capture/sideband.h"
 #include "sched/merge.h"
 
@@ -22,6 +23,7 @@ struct capture {
     uint32_t shed;
     const struct config *config;
     struct cpu_events *events;
+    struct hotplug *hotplug;
     struct ring_buffer *sample_ring;
     struct sched_merge *merge; /* NULL with the scheduler not traced */
     struct timeline *timeline; /* also while that is shed */
@@ -216,9 +218,18 @@ static uint64_t take_census(struct capture *capture)
     return end_ns;
 }
 
+/* A window lists its CPUs, so it ends; but not at once, as they often change many in a row. */
+static void follow_hotplug(struct capture *capture)
+{
+    if (hotplug_follow(capture->hotplug, capture->batch))
+        capture->window_end_ns =
+            MIN(capture->window_end_ns, next_aligned(capture, now_ns() + SPAN_NS, SPAN_NS));
+}
+
 /* Returns the time that it reached. */
 static uint64_t catch_up(struct capture *capture)
 {
+    follow_hotplug(capture);
     uint64_t until_ns = now_ns();
     advance(capture, until_ns);
     if (!capture->timeline)
@@ -323,6 +334,7 @@ static void capture_free(struct capture *capture)
     sd_event_source_disable_unref(capture->timer);
     sd_event_source_disable_unref(capture->sample_doorbell);
     sd_event_source_disable_unref(capture->sideband_doorbell);
+    hotplug_free(capture->hotplug);
     cpu_events_close(capture->events);
     ring_buffer__free(capture->sample_ring);
     sched_merge_free(capture->merge);
@@ -349,8 +361,8 @@ static bool join_loop(struct capture *capture, sd_event *loop, GError **error)
 }
 
 struct capture *capture_start(sd_event *loop, struct programs *programs, struct resolver *resolver,
-                              struct governor *governor, const struct config *config,
-                              GError **error)
+                              struct extra_clock *extra_clock, struct governor *governor,
+                              const struct config *config, GError **error)
 {
     struct capture *capture = g_new(struct capture, 1);
     *capture = (struct capture){
@@ -375,6 +387,7 @@ struct capture *capture_start(sd_event *loop, struct programs *programs, struct 
         capture_free(capture);
         return NULL;
     }
+    capture->hotplug = hotplug_new(programs, capture->events, extra_clock);
     resolver_start(resolver, start_ns);
     tick(capture);
     return capture;
@@ -409,4 +422,9 @@ uint64_t capture_request_sync(struct capture *capture)
 uint32_t capture_cpus(const struct capture *capture)
 {
     return cpu_events_count(capture->events);
+}
+
+const char *capture_problem(const struct capture *capture)
+{
+    return hotplug_problem(capture->hotplug);
 }

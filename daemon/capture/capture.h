@@ -7,15 +7,15 @@
 #include <systemd/sd-event.h>
 
 #include "budget/governor.h"
-#include "kernel/programs.h"
+#include "kernel/extra_clock.h"
 #include "resolve/resolver.h"
 
 struct capture;
 
 /* Starts sampling and tracing. It reads config as it goes. */
 struct capture *capture_start(sd_event *loop, struct programs *programs, struct resolver *resolver,
-                              struct governor *governor, const struct config *config,
-                              GError **error);
+                              struct extra_clock *extra_clock, struct governor *governor,
+                              const struct config *config, GError **error);
 /* Sends what is left, as the end of the last window. */
 void capture_stop(struct capture *capture);
 
@@ -25,3 +25,5 @@ void capture_reconfigure(struct capture *capture);
 uint64_t capture_request_sync(struct capture *capture);
 
 uint32_t capture_cpus(const struct capture *capture);
+/* Why an online CPU is left out, or NULL. */
+const char *capture_problem(const struct capture *capture);

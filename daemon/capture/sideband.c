@@ -103,13 +103,18 @@ static void on_record(void *context, const struct perf_event_header *record, uin
     }
 }
 
-static void on_overflow(void *context, uint64_t time_ns)
+void sideband_note_loss(struct batch *batch, uint64_t time_ns)
 {
     struct loss_record record = {
         .header = {.time_ns = time_ns, .kind = RECORD_MAPPINGS_LOST},
         .until_ns = clock_ns(CLOCK_MONOTONIC),
     };
-    batch_add(context, &record, sizeof(record), NULL);
+    batch_add(batch, &record, sizeof(record), NULL);
+}
+
+static void on_overflow(void *batch, uint64_t time_ns)
+{
+    sideband_note_loss(batch, time_ns);
 }
 
 void sideband_drain(struct cpu_events *events, struct batch *batch)

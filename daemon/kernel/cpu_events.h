@@ -1,5 +1,5 @@
 /*
- * One perf event for each CPU. Its clock drives the sampler, and its ring carries the kernel's
+ * One perf event for each online CPU. Its clock drives the sampler, and its ring carries the kernel's
  * records of mappings, forks, execs and exits.
  */
 #pragma once
@@ -13,6 +13,11 @@ struct cpu_events;
 struct cpu_events *cpu_events_open(struct programs *programs, uint32_t hz, GError **error);
 void cpu_events_close(struct cpu_events *events);
 void cpu_events_set_rate(struct cpu_events *events, uint32_t hz);
+uint64_t cpu_events_period_ns(const struct cpu_events *events);
+
+/* Closes the CPU's event, with what its ring holds, and opens another unless it is offline. */
+bool cpu_events_renew(struct cpu_events *events, uint32_t cpu, GError **error);
+bool cpu_events_has(const struct cpu_events *events, uint32_t cpu);
 
 /* Readable when a ring is filling up. */
 int cpu_events_fd(const struct cpu_events *events);

@@ -15,3 +15,5 @@ void extra_clock_free(struct extra_clock *clock);
 /* 0 stops it and closes its events. So does a failure. */
 bool extra_clock_set_rate(struct extra_clock *clock, uint32_t hz, GError **error);
 uint32_t extra_clock_rate(const struct extra_clock *clock);
+/* For a CPU that came or went. */
+bool extra_clock_renew(struct extra_clock *clock, uint32_t cpu, GError **error);

@@ -1,12 +1,13 @@
 #include "kernel/nudges.h"
 
 #include <bpf/bpf.h>
-#include <glib.h>
+#include <errno.h>
 #include <linux/perf_event.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
 #include "base/fd.h"
+#include "kernel/requirements.h"
 
 struct nudges {
     int map_fd;
@@ -40,7 +41,7 @@ void nudges_free(struct nudges *nudges)
     g_free(nudges);
 }
 
-bool nudges_open(struct nudges *nudges, uint32_t cpu)
+bool nudges_renew(struct nudges *nudges, uint32_t cpu, GError **error)
 {
     struct perf_event_attr attributes = {
         .type = PERF_TYPE_SOFTWARE,
@@ -52,10 +53,13 @@ bool nudges_open(struct nudges *nudges, uint32_t cpu)
     };
     auto_fd int fd =
         (int)syscall(SYS_perf_event_open, &attributes, -1, cpu, -1, PERF_FLAG_FD_CLOEXEC);
+    if (fd < 0)
+        return errno == ENODEV || fail_perf_event(error, "take blocked stacks on", cpu);
     /* A ring that is mapped read-only is never full. */
-    void *ring = fd < 0 ? MAP_FAILED : mmap(NULL, nudges->ring_bytes, PROT_READ, MAP_SHARED, fd, 0);
+    void *ring = mmap(NULL, nudges->ring_bytes, PROT_READ, MAP_SHARED, fd, 0);
     if (ring == MAP_FAILED)
-        return false;
+        return fail_perf_ring(error, cpu);
     set_ring(nudges, cpu, ring);
-    return bpf_map_update_elem(nudges->map_fd, &cpu, &fd, BPF_ANY) == 0;
+    return bpf_map_update_elem(nudges->map_fd, &cpu, &fd, BPF_ANY) == 0 ||
+           fail_perf_event(error, "take blocked stacks on", cpu);
 }

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include <glib.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -13,5 +14,5 @@ struct nudges;
 struct nudges *nudges_new(int map_fd, uint32_t possible_cpus);
 void nudges_free(struct nudges *nudges);
 
-/* Also for a CPU that was offline meanwhile. Sets errno on failure; ENODEV if it is offline now. */
-bool nudges_open(struct nudges *nudges, uint32_t cpu);
+/* Gives the CPU a new event, unless it is offline. */
+bool nudges_renew(struct nudges *nudges, uint32_t cpu, GError **error);

@@ -42,6 +42,8 @@ static void choose_programs(struct profd_bpf *skeleton, const struct config *con
     bool has_modules = btf && has_tracepoint(btf, "module_load");
     bpf_program__set_autoload(skeleton->progs.on_module_load, has_modules);
     bpf_program__set_autoload(skeleton->progs.on_module_free, has_modules);
+    bpf_program__set_autoload(skeleton->progs.on_hotplug_step,
+ btf && has_tracepoint(btf, "cpuhp_exit"));
 
     bool offcpu = config->sched && config->offcpu;
     bpf_program__set_autoload(skeleton->progs.on_nudge, offcpu);
@@ -170,11 +172,11 @@ static void start_blocked_stacks(struct programs *programs)
 {
     programs->nudges =
         nudges_new(bpf_map__fd(programs->skeleton->maps.nudges), programs->possible_cpus);
+    g_autoptr(GError) error = NULL;
     for (uint32_t cpu = 0; cpu < programs->possible_cpus; cpu++) {
-        if (nudges_open(programs->nudges, cpu) || errno == ENODEV)
+        if (nudges_renew(programs->nudges, cpu, &error))
             continue;
-        programs->offcpu_problem = g_strdup_printf(
-            "blocked stacks are not taken: no perf event for CPU %u: %s", cpu, g_strerror(errno));
+        programs->offcpu_problem = g_strdup(error->message);
         return;
     }
     programs->takes_blocked_stacks = programs->skeleton->bss->take_blocked_stacks = true;
@@ -182,13 +184,24 @@ static void start_blocked_stacks(struct programs *programs)
 
 bool programs_attach(struct programs *programs, GError **error)
 {
+    if (profd_bpf__attach(programs->skeleton))
+        return fail(error, errno,
+                    "cannot attach to the kernel's tracepoints: %s; see profd --check-host",
+                    g_strerror(errno));
+    /* Only now is a CPU that comes online noticed. */
     if (programs->sleeper_fd >= 0)
         start_blocked_stacks(programs);
-    if (profd_bpf__attach(programs->skeleton) == 0)
-        return true;
-    return fail(error, errno,
-                "cannot attach to the kernel's tracepoints: %s; see profd --check-host",
-                g_strerror(errno));
+    return true;
+}
+
+uint64_t programs_hotplugs(const struct programs *programs)
+{
+    return __atomic_load_n(&programs->skeleton->bss->hotplugs, __ATOMIC_ACQUIRE);
+}
+
+bool programs_renew_nudge(struct programs *programs, uint32_t cpu, GError **error)
+{
+    return !programs->takes_blocked_stacks || nudges_renew(programs->nudges, cpu, error);
 }
 
 void programs_set_period(struct programs *programs, uint32_t period_ns)

@@ -47,6 +47,10 @@ void programs_set_behind(struct programs *programs, bool behind);
 void programs_shed(struct programs *programs, bool blocked_stacks, uint32_t ticks_per_sample);
 void programs_set_extra_period(struct programs *programs, uint32_t period_ns);
 
+/* How often a CPU has come or gone. sampler_counts says which. */
+uint64_t programs_hotplugs(const struct programs *programs);
+bool programs_renew_nudge(struct programs *programs, uint32_t cpu, GError **error);
+
 /* Whether a thread was renamed or moved to another cgroup since the last census. */
 bool programs_census_is_due(const struct programs *programs);
 /* Every thread in scope (struct census_entry); NULL if the kernel fails to list them. */

@@ -73,3 +73,21 @@ bool requirements_check(GError **error)
     return require_privileges(error) && require_btf(error) && require_safe_kernel(error) &&
            procfs_check(error);
 }
+
+bool fail_perf_event(GError **error, const char *purpose, uint32_t cpu)
+{
+    int code = errno;
+    const char *cause = "";
+    if (code == EACCES && !has_capability(CAP_SYS_ADMIN))
+        cause = "; give profd CAP_SYS_ADMIN, or set sysctl kernel.perf_event_paranoid to 2";
+    else if (code == EACCES || code == EPERM || code == ENOSYS)
+        cause = "; a seccomp profile or a security module forbids perf_event_open";
+    return fail(error, code, "cannot %s CPU %u: %s%s", purpose, cpu, g_strerror(code), cause);
+}
+
+bool fail_perf_ring(GError **error, uint32_t cpu)
+{
+    int code = errno;
+    return fail(error, code, "cannot map a perf ring for CPU %u: %s%s", cpu, g_strerror(code),
+                code == EPERM ? "; give profd CAP_IPC_LOCK, or raise its limit of locked memory" : "");
+}

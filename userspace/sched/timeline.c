@@ -143,6 +143,15 @@ static void on_gap(struct timeline *timeline, uint32_t cpu)
     timeline->blind = true;
 }
 
+/* It is reported for the rest of this span, as idle, and then not until it is back. */
+static void on_offline(struct timeline *timeline, uint32_t cpu)
+{
+    states_vacate(timeline, cpu, REC_SLEEPING);
+    states_occupy(timeline, cpu, &timeline->idle);
+    log_current(timeline, cpu);
+    timeline->cpus[cpu].seen = false;
+}
+
 static void on_thread_event(struct timeline *timeline, uint32_t cpu, struct thread *thread,
                             enum sched_event kind, const __u64 *extra)
 {
@@ -176,6 +185,8 @@ G_GNUC_NO_INLINE static void on_rarer_event(struct timeline *timeline, uint32_t 
         on_gap(timeline, cpu);
     else if (kind == EVENT_CURRENT)
         set_current(timeline, cpu, thread);
+    else if (kind == EVENT_OFFLINE)
+        on_offline(timeline, cpu);
     else if (thread_is_real(thread))
         on_thread_event(timeline, cpu, thread, kind, extra);
 }
@@ -319,7 +330,7 @@ static void report_cpu(struct timeline *timeline, uint32_t number)
         .unknown_ns = cpu->held_ns[REC_HOLDER_OTHERS],
         .switches = cpu->switches,
     };
-    if (cpu->seen && row.end_ns > row.start_ns)
+    if ((cpu->seen || row.busy_ns || row.outside_ns) && row.end_ns > row.start_ns)
         g_array_append_val(timeline->draft.digest->cpu_activities, row);
     memset(cpu->held_ns, 0, sizeof(cpu->held_ns));
     cpu->switches = 0;
