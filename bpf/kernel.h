@@ -10,6 +10,17 @@
 
 #include "compiler.h"
 
+/*
+ * Under lockdown, the verifier refuses a program that can reach one of these two helpers. What they
+ * would read, for BPF_CORE_READ() too, is then zeros.
+ */
+const volatile bool kernel_is_readable = true;
+#define bpf_probe_read_kernel(to, size, from)                   \
+    (kernel_is_readable ? bpf_probe_read_kernel(to, size, from) \
+                        : (__builtin_memset(to, 0, size), -1))
+#define bpf_probe_read_kernel_str(to, size, from) \
+    (kernel_is_readable ? bpf_probe_read_kernel_str(to, size, from) : -1)
+
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
 struct upid {
@@ -39,6 +50,7 @@ struct cgroup {
 };
 
 struct css_set {
+    struct cgroup_subsys_state *subsys[1];
     struct cgroup *dfl_cgrp;
 };
 
@@ -152,6 +164,10 @@ struct bpf_iter__task {
 enum cpuhp_state {
     CPUHP_TEARDOWN_CPU,
     CPUHP_AP_PERF_ONLINE
+};
+
+enum cgroup_subsys_id {
+    pids_cgrp_id
 };
 
 enum {

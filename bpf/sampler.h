@@ -19,7 +19,7 @@ static __always_inline bool is_idling(const struct bpf_perf_event_data *tick,
     if (task->pid)
         return false;
     __u64 sp = arch_sampled_sp(tick);
-    return sp >= (__u64)BPF_CORE_READ(task, stack) && sp <= (__u64)bpf_task_pt_regs(task);
+    return sp >= (__u64)task->stack && sp <= (__u64)bpf_task_pt_regs(task);
 }
 
 /* The kernel drops ticks silently, as when a map call is under way on this CPU. */

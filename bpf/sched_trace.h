@@ -126,7 +126,7 @@ int take_census(struct bpf_iter__task *context)
         return 0;
     entry.cpu = task->thread_info.cpu;
     /* Read as a bit field because its width differs between kernels. */
-    entry.on_cpu = BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu);
+    entry.on_cpu = BPF_CORE_READ_BITFIELD(task, on_cpu);
     entry.state = how_it_left(task, false);
     bpf_seq_write(output, &entry, sizeof(entry));
     return 0;

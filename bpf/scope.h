@@ -6,7 +6,7 @@
 /* Set once, by learn_scope(). */
 __u32 own_pid_level;
 __u64 own_pid_namespace;
-__u64 own_cgroup_root;
+__u64 own_cgroup_root, own_v1_cgroup_root;
 
 /* Whether a cgroup that no rule covers is in scope. */
 const volatile bool in_scope_by_default = true;
@@ -74,9 +74,24 @@ static __always_inline __u32 visible_tid(const struct task_struct *task)
 /* Its number in its own namespace. */
 static __always_inline __u32 innermost_tid(const struct task_struct *task)
 {
+    if (!task->thread_pid->level)
+        return task->pid;
     struct upid *number = number_at_level(task, task->thread_pid->level);
     return BPF_CORE_READ(number, nr);
 }
+
+/* Of cgroup v1's hierarchies, systemd and container runtimes all give their tasks a place here. */
+static __always_inline const struct cgroup *pids_cgroup(const struct css_set *cgroups)
+{
+    if (!bpf_core_enum_value_exists(enum cgroup_subsys_id, pids_cgrp_id))
+        return cgroups->dfl_cgrp;
+    struct cgroup_subsys_state *const *states = cgroups->subsys;
+    barrier_var(states);
+    return states[bpf_core_enum_value(enum cgroup_subsys_id, pids_cgrp_id)]->cgroup;
+}
+
+/* Each hierarchy numbers its own cgroups. */
+#define V1_CGROUP_ID (1ULL << 63)
 
 static long climb_cgroup(__u32 round, struct cgroup_walk **context)
 {
@@ -84,7 +99,7 @@ static long climb_cgroup(__u32 round, struct cgroup_walk **context)
     struct cgroup_walk *walk = *context;
     struct cgroup *cgroup = (struct cgroup *)walk->cgroup;
     struct cgroup *parent = BPF_CORE_READ(cgroup, self.parent, cgroup);
-    if (!parent || walk->cgroup == own_cgroup_root)
+    if (!parent || walk->cgroup == own_cgroup_root || walk->cgroup == own_v1_cgroup_root)
         return 1;
     /* Of a path that is too deep the outer names stay, which are what the rules match. */
     walk->names[walk->depth++ % CGROUP_MAX_DEPTH] = (__u64)BPF_CORE_READ(cgroup, kn, name);
@@ -133,9 +148,18 @@ __noinline int judge_cgroup(__u64 cgroup, __u64 id, __u32 scratch)
 
     __u64 size = offsetof(struct cgroup_record, path) + walk->length + 1;
     barrier_var(size);
-    if (!in_scope || (size <= sizeof(*record) && sample_ring_send(record, size)))
+    if (!in_scope || !kernel_is_readable ||
+        (size <= sizeof(*record) && sample_ring_send(record, size)))
         bpf_map_update_elem(&cgroups_seen, &id, &in_scope, BPF_ANY);
     return in_scope;
+}
+
+/* A global function takes no kernel pointer, and the verifier knows one until it is copied. */
+static __always_inline __u64 address_of(const void *pointer)
+{
+    __u64 address;
+    bpf_probe_read_kernel(&address, sizeof(address), &pointer);
+    return address;
 }
 
 /* False if the task is out of scope. */
@@ -146,10 +170,15 @@ static __always_inline bool describe_task(const struct task_struct *task, struct
     if (!info->tid && own_pid_level)
         return false;
 
-    __u64 cgroup_id = task->cgroups->dfl_cgrp->kn->id;
+    const struct cgroup *cgroup = task->cgroups->dfl_cgrp;
+    __u64 cgroup_id = cgroup->kn->id;
+    /* With cgroup v1 alone, every task stays in the root of v2. */
+    if (!cgroup->self.parent && pids_cgroup(task->cgroups)->self.parent) {
+        cgroup = pids_cgroup(task->cgroups);
+        cgroup_id = cgroup->kn->id | V1_CGROUP_ID;
+    }
     const bool *seen = bpf_map_lookup_elem(&cgroups_seen, &cgroup_id);
-    if (seen ? !*seen
-             : !judge_cgroup((__u64)BPF_CORE_READ(task, cgroups, dfl_cgrp), cgroup_id, scratch))
+    if (seen ? !*seen : !judge_cgroup(address_of(cgroup), cgroup_id, scratch))
         return false;
 
     const struct task_struct *leader = task->group_leader;
@@ -183,6 +212,9 @@ int learn_scope(void *context)
     own_pid_level = task->thread_pid->level;
     struct upid *number = number_at_level(task, own_pid_level);
     own_pid_namespace = (__u64)BPF_CORE_READ(number, ns);
-    own_cgroup_root = (__u64)BPF_CORE_READ(task, nsproxy, cgroup_ns, root_cset, dfl_cgrp);
+    const struct css_set *roots = task->nsproxy->cgroup_ns->root_cset;
+    own_cgroup_root = (__u64)roots->dfl_cgrp;
+    if (!roots->dfl_cgrp->self.parent)
+        own_v1_cgroup_root = (__u64)pids_cgroup(roots);
     return 0;
 }

@@ -174,6 +174,8 @@ bool daemon_run(char *const *argv, struct config *config, GError **error)
                       capture_cpus(daemon.capture), (unsigned)config->hz,
                       daemon.programs->sees_whole_host ? "" : " in this PID namespace only",
                       config->dir);
+        for (unsigned i = 0; i < daemon.programs->limitations->len; i++)
+            (void)fprintf(stderr, "profd: %s\n", (char *)daemon.programs->limitations->pdata[i]);
         sd_notify(false, "READY=1");
         int result = sd_event_loop(daemon.loop);
         sd_notify(false, "STOPPING=1");

@@ -147,8 +147,8 @@ json_object *daemon_status(const struct daemon *daemon)
     judge_shedding(reasons, notes, daemon->governor);
     for (unsigned i = 0; i < resolver.notes->len; i++)
         add_line(notes, "%s", (char *)resolver.notes->pdata[i]);
-    if (daemon->programs->offcpu_problem)
-        add_line(notes, "%s", daemon->programs->offcpu_problem);
+    for (unsigned i = 0; i < daemon->programs->limitations->len; i++)
+        add_line(notes, "%s", (char *)daemon->programs->limitations->pdata[i]);
     g_autofree char *scope = describe_scope(daemon);
 
     json_object *status = json_object_new_object();

@@ -52,8 +52,13 @@ def spawn(cleanup):
 def start_profd(cleanup, tmp_path_factory):
     """start_profd(FLAG..., config=TEXT) starts a Profd of the test's own."""
 
-    def start(*flags, home=None, config=""):
-        daemon = Profd(home or tmp_path_factory.mktemp("profd"), *flags, config=config)
+    def start(*flags, home=None, config="", through=()):
+        daemon = Profd(
+            home or tmp_path_factory.mktemp("profd"),
+            *flags,
+            config=config,
+            through=through,
+        )
         cleanup.callback(show_log_and_losses, daemon)
         return cleanup.enter_context(daemon)
 

@@ -63,7 +63,8 @@ static void close_event(const struct cpu_events *events, const struct cpu_event 
 
 static bool add_cpu(struct cpu_events *events, uint32_t cpu, GError **error)
 {
-    auto_fd int fd = open_clock(cpu, events->period_ns, events->programs->budget.mapping_ring_bytes);
+    auto_fd int fd =
+        open_clock(cpu, events->period_ns, events->programs->budget.mapping_ring_bytes);
     if (fd < 0)
         return errno == ENODEV || fail_perf_event(error, "sample", cpu);
     void *page = mmap(NULL, events->mapped_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);

@@ -1,6 +1,6 @@
 /*
- * One perf event for each online CPU. Its clock drives the sampler, and its ring carries the kernel's
- * records of mappings, forks, execs and exits.
+ * One perf event for each online CPU. Its clock drives the sampler, and its ring carries the
+ * kernel's records of mappings, forks, execs and exits.
  */
 #pragma once
 

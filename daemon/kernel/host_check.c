@@ -37,9 +37,9 @@ static bool check_programs(const struct config *config, FILE *out)
     programs_attach(programs, &error);
     bool usable =
         report(out, config->sched ? "scheduler tracepoints" : "tracepoints", "FAILED", &error);
-    if (programs->offcpu_problem)
-        (void)fprintf(out, "off      %s\n", programs->offcpu_problem);
-    else if (programs->takes_blocked_stacks)
+    for (unsigned i = 0; i < programs->limitations->len; i++)
+        (void)fprintf(out, "off      %s\n", (char *)programs->limitations->pdata[i]);
+    if (programs->takes_blocked_stacks)
         report(out, "blocked stacks", "", &error);
     cpu_events_close(cpu_events_open(programs, config->hz, &error));
     usable &= report(out, "perf events on every online CPU", "FAILED", &error);

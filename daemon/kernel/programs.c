@@ -11,6 +11,8 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/fd.h"
+#include "kernel/cgroup_scope.h"
+#include "kernel/limitations.h"
 #include "kernel/requirements.h"
 #include "profd.skel.h"
 
@@ -43,7 +45,7 @@ static void choose_programs(struct profd_bpf *skeleton, const struct config *con
     bpf_program__set_autoload(skeleton->progs.on_module_load, has_modules);
     bpf_program__set_autoload(skeleton->progs.on_module_free, has_modules);
     bpf_program__set_autoload(skeleton->progs.on_hotplug_step,
- btf && has_tracepoint(btf, "cpuhp_exit"));
+                              btf && has_tracepoint(btf, "cpuhp_exit"));
 
     bool offcpu = config->sched && config->offcpu;
     bpf_program__set_autoload(skeleton->progs.on_nudge, offcpu);
@@ -61,6 +63,7 @@ static void configure(struct programs *programs, const struct config *config)
     skeleton->rodata->sched_ring_words = budget->sched_ring_words;
     skeleton->rodata->unwind_slot_mask = budget->unwind_lines - 1;
     skeleton->rodata->trace_scheduler = config->sched;
+    skeleton->rodata->kernel_is_readable = programs->reads_kernel;
     skeleton->rodata->own_pid = getpid();
     skeleton->rodata->started_ns = clock_ns(CLOCK_MONOTONIC);
     skeleton->rodata->in_scope_by_default = config->include_cgroups->len == 0;
@@ -128,12 +131,29 @@ static bool run_once(const struct bpf_program *program, uint64_t argument)
     return bpf_prog_test_run_opts(bpf_program__fd(program), &run) == 0;
 }
 
+static bool can_apply_scope(const struct programs *programs, const struct config *config,
+                            GError **error)
+{
+    if (programs->reads_kernel)
+        return cgroup_scope_check(config, error);
+    if (!programs->sees_whole_host)
+        return fail(
+            error, EPERM,
+            UNREADABLE_KERNEL
+            ", so profd cannot tell which tasks are in this PID namespace; run it in the host's");
+    return config->include_cgroups->len + config->exclude_cgroups->len == 0 ||
+           fail(error, EPERM,
+                UNREADABLE_KERNEL ", so include-cgroup and exclude-cgroup cannot be applied");
+}
+
 struct programs *programs_load(const struct config *config, GError **error)
 {
     if (!requirements_check(error))
         return NULL;
     g_autoptr(programs_t) programs = g_new0(struct programs, 1);
     programs->mappings = array_of(struct iovec);
+    programs->reads_kernel = kernel_is_readable();
+    programs->limitations = limitations_find(programs->reads_kernel);
     programs->possible_cpus = (uint32_t)MAX(libbpf_num_possible_cpus(), 1);
     programs->budget = budget_share_out(config->memory_bytes, programs->possible_cpus);
     programs->skeleton = profd_bpf__open();
@@ -152,7 +172,7 @@ struct programs *programs_load(const struct config *config, GError **error)
         return NULL;
     }
     programs->sees_whole_host = programs->skeleton->bss->own_pid_level == 0;
-    return g_steal_pointer(&programs);
+    return can_apply_scope(programs, config, error) ? g_steal_pointer(&programs) : NULL;
 }
 
 void programs_free(struct programs *programs)
@@ -164,7 +184,7 @@ void programs_free(struct programs *programs)
     g_array_unref(programs->mappings);
     profd_bpf__destroy(programs->skeleton);
     nudges_free(programs->nudges);
-    g_free(programs->offcpu_problem);
+    g_ptr_array_unref(programs->limitations);
     g_free(programs);
 }
 
@@ -176,7 +196,7 @@ static void start_blocked_stacks(struct programs *programs)
     for (uint32_t cpu = 0; cpu < programs->possible_cpus; cpu++) {
         if (nudges_renew(programs->nudges, cpu, &error))
             continue;
-        programs->offcpu_problem = g_strdup(error->message);
+        g_ptr_array_add(programs->limitations, g_strdup(error->message));
         return;
     }
     programs->takes_blocked_stacks = programs->skeleton->bss->take_blocked_stacks = true;

@@ -17,7 +17,8 @@ struct programs {
     uint64_t hash_seed;
     bool takes_blocked_stacks;
     struct nudges *nudges; /* NULL unless it was asked to */
-    char *offcpu_problem;  /* why it does not, though it was asked to */
+    bool reads_kernel;
+    GPtrArray *limitations; /* strings: what it does without on this host, and why */
 
     /* Maps that the daemon shares with the kernel as memory. */
     const struct sampler_counts *sampler_counts;

@@ -10,7 +10,7 @@
 #include "base/error.h"
 #include "process/procfs.h"
 
-static bool has_capability(int capability)
+bool has_capability(int capability)
 {
     struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
     struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {0};
@@ -89,5 +89,6 @@ bool fail_perf_ring(GError **error, uint32_t cpu)
 {
     int code = errno;
     return fail(error, code, "cannot map a perf ring for CPU %u: %s%s", cpu, g_strerror(code),
-                code == EPERM ? "; give profd CAP_IPC_LOCK, or raise its limit of locked memory" : "");
+                code == EPERM ? "; give profd CAP_IPC_LOCK, or raise its limit of locked memory"
+                              : "");
 }

@@ -5,18 +5,14 @@
 #include <sys/utsname.h>
 
 #include "base/array.h"
-
-static char *read_line(const char *path)
-{
-    char *text = NULL;
-    return g_file_get_contents(path, &text, NULL, NULL) ? g_strchomp(text) : NULL;
-}
+#include "base/host.h"
 
 static uint32_t read_number(const char *folder, const char *name)
 {
     g_autofree char *path = g_build_filename(folder, name, NULL);
-    g_autofree char *text = read_line(path);
-    return text ? (uint32_t)MAX(strtol(text, NULL, 10), 0) : 0;
+    g_autofree char *text = NULL;
+    return g_file_get_contents(path, &text, NULL, NULL) ? (uint32_t)MAX(strtol(text, NULL, 10), 0)
+                                                        : 0;
 }
 
 static uint32_t number_after(const char *path, const char *word)
@@ -53,7 +49,7 @@ void window_begin(struct window *window, const struct window_settings *settings)
 {
     struct utsname host;
     uname(&host);
-    g_autofree char *boot_id = read_line("/proc/sys/kernel/random/boot_id");
+    g_autofree char *boot_id = host_boot_id();
     g_autoptr(GArray) cpus = read_cpus();
     struct rec_header header = {
         .host = host.nodename,

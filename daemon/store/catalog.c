@@ -160,11 +160,10 @@ void catalog_reconcile(struct catalog *catalog, const GArray *listed)
     }
 }
 
-GArray *catalog_retire(struct catalog *catalog, uint64_t bytes, uint64_t age_ns)
+GArray *catalog_retire(struct catalog *catalog, uint64_t bytes, struct expiry expiry)
 {
     LOCKED(catalog);
-    const struct retention_limits limits = {bytes, age_ns, clock_ns(CLOCK_REALTIME),
-                                            catalog->latest};
+    const struct retention_limits limits = {bytes, expiry.age_ns, expiry.now_ns, catalog->latest};
     GArray *removals = retention_plan(catalog->windows, &limits);
     for (unsigned i = 0; i < removals->len; i++) {
         const struct removal *removal = &g_array_index(removals, struct removal, i);

@@ -23,7 +23,7 @@ struct window_name catalog_free_name(struct catalog *catalog, const struct direc
 /* Brings the published windows in line with a new window_list(). */
 void catalog_reconcile(struct catalog *catalog, const GArray *listed);
 /* Forgets what retention_plan() gives, and returns that for the caller to remove. */
-GArray *catalog_retire(struct catalog *catalog, uint64_t bytes, uint64_t age_ns);
+GArray *catalog_retire(struct catalog *catalog, uint64_t bytes, struct expiry expiry);
 
 GArray *catalog_find(struct catalog *catalog, int64_t since_ns, int64_t until_ns);
 int catalog_open(struct catalog *catalog, const struct directory *directory, uint64_t number);

@@ -193,7 +193,7 @@ static bool save_offered(struct incidents *incidents, uint64_t retain_bytes, GEr
 }
 
 /* What a crash left half done goes too. */
-static bool retire(struct incidents *incidents, uint64_t retain_bytes, uint64_t retain_ns,
+static bool retire(struct incidents *incidents, uint64_t retain_bytes, struct expiry expiry,
                    GError **error)
 {
     if (!find_directory(incidents, false, error))
@@ -203,7 +203,7 @@ static bool retire(struct incidents *incidents, uint64_t retain_bytes, uint64_t 
     if (!listed)
         return false;
     uint64_t bytes = retention_total_bytes(listed);
-    int64_t oldest_ns = clock_ns(CLOCK_REALTIME) - (int64_t)retain_ns;
+    int64_t oldest_ns = expiry.now_ns - (int64_t)expiry.age_ns;
     bool removed = true;
     unsigned kept = 0;
     array_each (struct window, window, listed) {
@@ -223,11 +223,11 @@ static bool retire(struct incidents *incidents, uint64_t retain_bytes, uint64_t 
     return removed;
 }
 
-bool incidents_tend(struct incidents *incidents, uint64_t retain_bytes, uint64_t retain_ns,
+bool incidents_tend(struct incidents *incidents, uint64_t retain_bytes, struct expiry expiry,
                     GError **error)
 {
     bool saved = save_offered(incidents, retain_bytes, error);
-    return retire(incidents, retain_bytes, retain_ns, saved ? error : NULL) && saved;
+    return retire(incidents, retain_bytes, expiry, saved ? error : NULL) && saved;
 }
 
 GArray *incidents_find(struct incidents *incidents, int64_t since_ns, int64_t until_ns)

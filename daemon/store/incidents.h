@@ -17,7 +17,7 @@ void incidents_free(struct incidents *incidents);
 void incidents_offer(struct incidents *incidents, struct incident *incident);
 /* The publisher's part: saves what was offered, and removes the oldest to stay within the limits.
  */
-bool incidents_tend(struct incidents *incidents, uint64_t retain_bytes, uint64_t retain_ns,
+bool incidents_tend(struct incidents *incidents, uint64_t retain_bytes, struct expiry expiry,
                     GError **error);
 
 /* As store_find_windows() and store_open_window(). */

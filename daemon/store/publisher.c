@@ -7,6 +7,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "store/clock_steps.h"
 #include "store/publish.h"
 #include "store/thread.h"
 
@@ -76,7 +77,7 @@ static void publish_all(struct publisher *publisher, bool compress, GError **err
 }
 
 static void enforce_retention(struct publisher *publisher, const struct store_settings *settings,
-                              GError **error)
+                              struct expiry expiry, GError **error)
 {
     /* Before anything goes for its size, see whether a collector has made room already. */
     struct store_status status = catalog_status(publisher->catalog);
@@ -89,8 +90,7 @@ static void enforce_retention(struct publisher *publisher, const struct store_se
         publisher->rounds_unlisted = 0;
     }
 
-    g_autoptr(GArray) removals =
-        catalog_retire(publisher->catalog, settings->retain_bytes, settings->retain_ns);
+    g_autoptr(GArray) removals = catalog_retire(publisher->catalog, settings->retain_bytes, expiry);
     for (unsigned i = 0; i < removals->len; i++) {
         const struct removal *removal = &g_array_index(removals, struct removal, i);
         window_remove(publisher->directory, removal->name, removal->part, first(error));
@@ -136,19 +136,23 @@ static void *run(void *context)
     syscall(SYS_ioprio_set, IOPRIO_WHO_PROCESS, 0,
             IOPRIO_PRIO_VALUE(IOPRIO_CLASS_BE, LOWEST_IO_LEVEL));
 
+    struct clock_steps *steps = NULL;
     for (bool last = false; !last;) {
         struct store_settings settings;
         last = wait_for_round(publisher, &settings);
+        steps =
+            steps ?: clock_steps_new(publisher->catalog, publisher->directory, settings.retain_ns);
         fit_to_disk(publisher, &settings);
         GError *problem = NULL;
         /* First, since an incident is made from windows that this round may retire. */
         g_autoptr(GError) of_incidents = NULL;
         incidents_tend(publisher->incidents, settings.retain_bytes / INCIDENTS_SHARE,
-                       settings.retain_ns, &of_incidents);
+                       clock_steps_expiry(steps, settings.retain_ns), &of_incidents);
         settings.retain_bytes -= MIN(incidents_count(publisher->incidents).bytes,
                                      settings.retain_bytes / INCIDENTS_SHARE);
         publish_all(publisher, settings.compress, &problem);
-        enforce_retention(publisher, &settings, &problem);
+        enforce_retention(publisher, &settings, clock_steps_expiry(steps, settings.retain_ns),
+                          &problem);
         malloc_trim(0);
 
         g_mutex_lock(&publisher->lock);
@@ -156,6 +160,7 @@ static void *run(void *context)
         publisher->problem = problem ?: g_steal_pointer(&of_incidents);
         g_mutex_unlock(&publisher->lock);
     }
+    clock_steps_free(steps);
     return NULL;
 }
 

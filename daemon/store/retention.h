@@ -3,6 +3,12 @@
 
 #include "store/window.h"
 
+/* A file goes if it is older than age_ns at now_ns, on the wall clock. */
+struct expiry {
+    int64_t now_ns;
+    uint64_t age_ns;
+};
+
 struct retention_limits {
     uint64_t bytes, age_ns;
     int64_t now_ns;  /* wall clock */

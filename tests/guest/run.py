@@ -3,6 +3,7 @@
 Usage: run.py [OPTION]... [PYTEST ARGUMENT]...
   --live          the newest kernel runs all of tests/live
   --only PATH     the newest kernel runs these tests
+  --oldest        with --only or --live: the oldest kernel does
   --smp SPEC      QEMU's -smp
   --append WORDS  more for the kernel's command line
 """
@@ -82,10 +83,13 @@ def main() -> int:
     parser = argparse.ArgumentParser(usage=__doc__, allow_abbrev=False)
     parser.add_argument("--live", action="store_true")
     parser.add_argument("--only")
+    parser.add_argument("--oldest", action="store_true")
     parser.add_argument("--smp", default="2")
     parser.add_argument("--append", default="")
     options, arguments = parser.parse_known_args()
-    available = kernels.fetch()[-1 if options.live or options.only else 0 :]
+    available = kernels.fetch()
+    if options.live or options.only:
+        available = [available[0 if options.oldest else -1]]
     pytest = [sys.executable, "-m", "pytest", "--color=no"]
     if options.live:
         command = ["tests/isolate", *pytest, "tests/live", *arguments]

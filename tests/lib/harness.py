@@ -171,13 +171,19 @@ class Client:
 class Profd(Client):
     """A profd that keeps everything under `home`, and is sampling once constructed."""
 
-    def __init__(self, home: Path, *flags: object, config: str = "") -> None:
+    def __init__(
+        self,
+        home: Path,
+        *flags: object,
+        config: str = "",
+        through: tuple[str, ...] = (),
+    ) -> None:
         super().__init__(home / "profd.sock", home / "files")
         home.mkdir(exist_ok=True)
         self.config = home / "profd.conf"
         self.config.write_text(config)
         self.log = home / "log"
-        self.command = [PROFD, "--config", self.config, "--dir", self.dir]
+        self.command = [*through, PROFD, "--config", self.config, "--dir", self.dir]
         self.command += ["--socket", self.socket]
         self.command += ["--memory", "512M", "--cpu", "400%"] if EMULATED else []
         notify = home / "notify"

@@ -117,7 +117,7 @@ static void hidden_addresses_are_an_error(void **state)
 {
     g_autoptr(GError) error = NULL;
     assert_null(load(*state, "0000000000000000 T _stext\n0000000000000000 T startup\n", &error));
-    assert_non_null(strstr(error->message, "kptr_restrict"));
+    assert_non_null(strstr(error->message, "hides its addresses"));
 }
 
 static void every_random_symbol_is_found_again(void **state)

@@ -20,13 +20,19 @@ static int open_in_tracefs(const char *path, int flags)
     return root < 0 ? -1 : openat(root, path, flags | O_CLOEXEC);
 }
 
+static bool fail_to_list(GError **error, const char *what)
+{
+    return fail(error, errno, "tracefs does not list the %s: %s%s", what, g_strerror(errno),
+                errno == EPERM ? "; that takes CAP_SYS_ADMIN, and lockdown below confidentiality"
+                               : "");
+}
+
 bool find_kernel_sites(struct probe *probe, GError **error)
 {
     int fd = open_in_tracefs("available_filter_functions", O_RDONLY);
     FILE *list = fd < 0 ? NULL : fdopen(fd, "r");
     if (!list)
-        return fail(error, errno, "tracefs does not list the kernel's functions: %s",
-                    g_strerror(errno));
+        return fail_to_list(error, "kernel's functions");
     for (char line[1024]; fgets(line, sizeof(line), list);) {
         line[strcspn(line, " \t\n")] = '\0';
         if (!g_str_has_prefix(line, "__ftrace_invalid_address"))
@@ -42,8 +48,7 @@ bool find_tracepoint_sites(struct probe *probe, GError **error)
     int fd = open_in_tracefs(folder, O_RDONLY | O_DIRECTORY);
     DIR *events = fd < 0 ? NULL : fdopendir(fd);
     if (!events)
-        return errno == ENOENT ||
-               fail(error, errno, "tracefs does not list the tracepoints: %s", g_strerror(errno));
+        return errno == ENOENT || fail_to_list(error, "tracepoints");
     for (const struct dirent *event; (event = readdir(events));) {
         g_autofree char *path = g_build_filename(event->d_name, "id", NULL);
         auto_fd int id_fd = openat(fd, path, O_RDONLY | O_CLOEXEC);

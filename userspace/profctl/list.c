@@ -4,18 +4,12 @@
 
 #include "base/array.h"
 #include "base/error.h"
-#include "base/order.h"
 #include "base/units.h"
 #include "base/wall_time.h"
+#include "profctl/pieces.h"
 #include "profctl/query.h"
 #include "profctl/source.h"
 #include "profctl/table.h"
-
-static int oldest_first(const void *left, const void *right)
-{
-    const struct holding *a = left, *b = right;
-    return order_of(a->span.since_ns, b->span.since_ns) ?: strcmp(a->path, b->path);
-}
 
 /* Only these members, and as text and numbers, whatever the meta file holds. */
 static json_object *read_trigger(const struct holding *holding)
@@ -102,14 +96,15 @@ static bool list(struct source *source, struct range range, bool json, GError **
         source_sync(source, error) ? source_holdings(source, range, error) : NULL;
     if (!holdings)
         return false;
-    g_array_sort(holdings, oldest_first);
+    g_autoptr(GArray) pieces = pieces_whole(holdings, range);
     g_autoptr(json_object) all = json_object_new_object();
     json_object *windows = json_object_new_array(), *incidents = json_object_new_array();
     json_set(all, "windows", windows);
     json_set(all, "incidents", incidents);
     const char *last_path = NULL;
-    array_each (struct holding, holding, holdings) {
-        if (!holding_overlaps(holding, range) || g_strcmp0(holding->path, last_path) == 0)
+    array_each (struct piece, piece, pieces) {
+        const struct holding *holding = piece->holding;
+        if (g_strcmp0(holding->path, last_path) == 0)
             continue;
         last_path = holding->path;
         if (holding->damage)

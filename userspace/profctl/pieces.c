@@ -20,7 +20,7 @@ static int compare_origins(const struct holding *a, const struct holding *b)
 static int by_origin_and_start(const void *left, const void *right)
 {
     const struct holding *a = *(void *const *)left, *b = *(void *const *)right;
-    return compare_origins(a, b) ?: order_of(a->start_ns, b->start_ns);
+    return compare_origins(a, b) ?: order_of(a->start_ns, b->start_ns) ?: strcmp(a->path, b->path);
 }
 
 static int by_merit(const void *left, const void *right)
@@ -117,15 +117,30 @@ static void sort_pieces(GArray *pieces)
     g_array_sort(pieces, by_order); /* it is stable */
 }
 
-GArray *pieces_plan(const GArray *holdings, struct range range, const struct piece_rules *rules,
-                    const struct holding **hidden)
+static GPtrArray *sort_within(const GArray *holdings, struct range range)
 {
-    g_autoptr(GPtrArray) sorted = g_ptr_array_new();
+    GPtrArray *sorted = g_ptr_array_new();
     array_each (struct holding, holding, holdings)
         if (holding_overlaps(holding, range))
             g_ptr_array_add(sorted, holding);
     g_ptr_array_sort(sorted, by_origin_and_start);
+    return sorted;
+}
 
+GArray *pieces_whole(const GArray *holdings, struct range range)
+{
+    g_autoptr(GPtrArray) sorted = sort_within(holdings, range);
+    GArray *pieces = array_of(struct piece);
+    for (unsigned i = 0; i < sorted->len; i++)
+        g_array_append_vals(pieces, &(struct piece){sorted->pdata[i], .until_ns = UINT64_MAX}, 1);
+    sort_pieces(pieces);
+    return pieces;
+}
+
+GArray *pieces_plan(const GArray *holdings, struct range range, const struct piece_rules *rules,
+                    const struct holding **hidden)
+{
+    g_autoptr(GPtrArray) sorted = sort_within(holdings, range);
     struct planner planner = {rules, array_of(struct piece), hidden};
     const struct holding **all = (const struct holding **)sorted->pdata;
     for (unsigned first = 0, next; first < sorted->len; first = next) {

@@ -27,3 +27,5 @@ struct piece_rules {
  */
 GArray *pieces_plan(const GArray *holdings, struct range range, const struct piece_rules *rules,
                     const struct holding **hidden);
+/* One for each holding in the range, overlaps and all, in the same order. */
+GArray *pieces_whole(const GArray *holdings, struct range range);

@@ -117,6 +117,13 @@ static void parse_line(struct kernel_table *table, struct listing *listing, char
     g_array_append_val(listing->lines, line);
 }
 
+static bool hides_from_all(void)
+{
+    g_autofree char *level = NULL;
+    return g_file_get_contents("/proc/sys/kernel/kptr_restrict", &level, NULL, NULL) &&
+           *level == '2';
+}
+
 static bool read_listing(struct kernel_table *table, const char *path, struct listing *listing,
                          GError **error)
 {
@@ -131,10 +138,9 @@ static bool read_listing(struct kernel_table *table, const char *path, struct li
                     "ProtectKernelTunables off in the unit",
                     path, g_strerror(errno));
     return listing->has_addresses ||
-           fail(error, EPERM,
-                "%s hides its addresses; kernel names need CAP_SYSLOG and sysctl "
-                "kernel.kptr_restrict below 2",
-                path);
+           fail(error, EPERM, "%s hides its addresses %s, so kernel frames and wakers are unnamed",
+                path,
+                hides_from_all() ? "while sysctl kernel.kptr_restrict is 2" : "without CAP_SYSLOG");
 }
 
 static void pack(struct kernel_table *table, uint64_t address, uint16_t module, const char *name)
