@@ -36,6 +36,7 @@ static void allow_jvm_attach(void *context G_GNUC_UNUSED, pid_t pid, uint64_t du
     g_assert_true(pid > 0 && duration_ns <= INT64_MAX);
 }
 
+static sd_event *loop;
 static bool threads_idle;
 
 static void *do_nothing(void *data)
@@ -43,10 +44,16 @@ static void *do_nothing(void *data)
     return data;
 }
 
-/* In place of GLib's: what the store does in the background would count as some input's work. */
+/* These two replace GLib's, so that what an input reaches does not depend on other threads. */
 GThread *g_thread_new(const char *name, GThreadFunc func, void *data)
 {
     return g_thread_try_new(name, threads_idle ? do_nothing : func, data, NULL);
+}
+
+gboolean g_thread_pool_push(GThreadPool *pool, void *data, GError **error G_GNUC_UNUSED)
+{
+    pool->func(data, pool->user_data);
+    return true;
 }
 
 static struct store *store_with_windows(void)
@@ -62,7 +69,7 @@ static struct store *store_with_windows(void)
     return store_open("files", &settings, NULL);
 }
 
-static sd_event *start_server(void)
+void target_prepare(void)
 {
     static struct control_hooks hooks = {request_sync, status, .set_extra_rate = set_extra_rate,
                                          .allow_jvm_attach = allow_jvm_attach};
@@ -74,13 +81,11 @@ static sd_event *start_server(void)
     event_log_clear(&log);
     flight_add(hooks.flight, batch);
 
-    sd_event *loop;
     g_assert_cmpint(sd_event_new(&loop), >=, 0);
     g_assert_nonnull(control_server_new(loop, SOCKET, store_with_windows(), &hooks, NULL));
-    return loop;
 }
 
-static void serve(sd_event *loop)
+static void serve(void)
 {
     while (sd_event_run(loop, 0) > 0)
         continue;
@@ -100,30 +105,28 @@ static void check_reply(int client, struct bytes request)
     g_assert_true(strchr(reply, '\n') == reply + size - 1);
 }
 
-static void converse(sd_event *loop, const struct plan *plan, struct bytes request)
+static void converse(const struct plan *plan, struct bytes request)
 {
     const struct sockaddr_un address = {AF_UNIX, SOCKET};
     auto_fd int client = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     g_assert_cmpint(connect(client, (const void *)&address, sizeof(address)), ==, 0);
     size_t first = MIN(plan->first_piece, request.size);
     send(client, request.data, first, MSG_NOSIGNAL);
-    serve(loop);
+    serve();
     send(client, request.data + first, request.size - first, MSG_NOSIGNAL);
     if (plan->hangs_up)
         return;
-    serve(loop);
+    serve();
     check_reply(client, request);
 }
 
 void target_run(struct bytes input)
 {
-    static sd_event *loop;
     struct plan plan;
     if (!take_plan(&input, &plan, sizeof(plan)))
         return;
-    loop = loop ?: start_server();
-    converse(loop, &plan, input);
-    serve(loop);
+    converse(&plan, input);
+    serve();
     /* A descriptor that leaks with each request soon gets here. */
     auto_fd int lowest_free = open("/", O_PATH | O_CLOEXEC);
     g_assert_cmpint(lowest_free, <, 32);

@@ -67,6 +67,7 @@ static const struct command {
     {command_why, ""},
     {command_why, "--json"},
     {command_diff, "--base-from 0.rec"},
+    {command_diff, "--base-from 0.rec --format folded"},
     {command_diff, "--base-pid 11 --format html"},
     {command_diff, "--base-until @1798858802 --json"},
 };
@@ -79,6 +80,7 @@ static const char *const selections[] = {
     "--unit api --until @1798858803",
     "--comm api --at @1798858832",
     "--tid 100",
+    "--container web --cgroup /a --pod shop/web",
 };
 
 static void write_files(const struct plan *plan, struct bytes loose)

@@ -70,6 +70,8 @@ int LLVMFuzzerInitialize(int *argc G_GNUC_UNUSED, char ***argv G_GNUC_UNUSED)
         target_make_seeds();
         _exit(0);
     }
+    if (target_prepare)
+        target_prepare();
     struct sigevent expiry = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGABRT};
     return timer_create(CLOCK_PROCESS_CPUTIME_ID, &expiry, &cpu_limit);
 }

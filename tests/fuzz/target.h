@@ -7,6 +7,8 @@
 
 #include "base/elf_image.h"
 
+/* Optional. What it reaches counts for no input. */
+__attribute__((weak)) void target_prepare(void);
 /* Aborts if the input is handled wrongly. */
 void target_run(struct bytes input);
 /* Calls seed_add() for each first input. */
