@@ -28,7 +28,7 @@ struct governor {
     const struct config *config;
     const struct programs *programs;
     struct resolver *resolver;
-    uint64_t fixed_kernel_bytes;
+    uint64_t fixed_kernel_bytes, start_cpu_ns;
     struct shed_policy policy;
     uint32_t steps;
     uint64_t reviewed_ns, measured_ns, measured_cpu_ns;
@@ -43,7 +43,8 @@ struct governor *governor_new(const struct config *config, const struct programs
     *governor = (struct governor){.config = config,
                                   .programs = programs,
                                   .resolver = resolver,
-                                  .fixed_kernel_bytes = programs_unmapped_bytes(programs)};
+                                  .fixed_kernel_bytes = programs_unmapped_bytes(programs),
+                                  .start_cpu_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID)};
     return governor;
 }
 
@@ -151,6 +152,7 @@ static void judge(struct governor *governor, uint64_t now_ns)
         .descriptors = descriptors_wanted(governor, now_ns),
         .descriptor_limit = descriptors_for_keeping(),
         .cpu_ns = usage.cpu_ns,
+        .start_cpu_ns = governor->start_cpu_ns,
         .cpu_percent_limit = config->cpu_percent,
     };
     if (!config->sched)

@@ -15,6 +15,9 @@
 #define CPU_PERIOD_NS (2 * NS_PER_S)
 /* A burst may spend this much of the CPU budget ahead of time. */
 #define CPU_CREDIT_NS (60 * NS_PER_S)
+/* A burst is an amount of work. On a slow or emulated CPU, the start shows how much longer it is.
+ */
+#define SLOW_START_NS (400 * NS_PER_MS)
 
 enum {
     MOST_RELAPSES = 4, /* each doubles the calm that a step back needs */
@@ -86,7 +89,8 @@ static void judge_cpu(struct shed_policy *policy, const struct shed_load *load)
         return;
     uint64_t spent_ns = excess_of(load->cpu_ns, policy->cpu_ns);
     uint64_t allowed_ns = elapsed_ns / 100 * load->cpu_percent_limit;
-    uint64_t credit_ns = CPU_CREDIT_NS / 100 * load->cpu_percent_limit;
+    uint64_t credit_ns = CPU_CREDIT_NS / SLOW_START_NS * MAX(load->start_cpu_ns, SLOW_START_NS) /
+                         100 * load->cpu_percent_limit;
     policy->cpu_judged_ns = load->time_ns;
     policy->cpu_ns += spent_ns;
     /* What no step could save is forgiven, or detail would stay away long after the load. */

@@ -33,7 +33,8 @@ struct shed_load {
     uint64_t time_ns;
     uint64_t memory_bytes, memory_limit;
     uint64_t descriptors, descriptor_limit;
-    uint64_t cpu_ns; /* since the start */
+    uint64_t cpu_ns;       /* since the start */
+    uint64_t start_cpu_ns; /* what loading the kernel programs took of that */
     uint64_t cpu_percent_limit;
     uint32_t pointless; /* steps that would shed what is off anyway */
 };

@@ -79,6 +79,16 @@ TEST(ordinary_use_and_bursts_shed_nothing)
     }
 }
 
+TEST(a_slow_cpu_gets_longer_bursts_and_the_same_average)
+{
+    struct daemon daemon = new_daemon();
+    daemon.load.cpu_ns = daemon.load.start_cpu_ns = 8 * NS_PER_S;
+    daemon.cpu_percent.unless_shed[SHED_SCHEDULER] = 100;
+    assert_int_equal(run(&daemon, 360), 0);
+    run(&daemon, 36000);
+    assert_in_range(daemon.load.cpu_ns / NS_PER_S, 36360 / 5, 36360 / 4 + 375);
+}
+
 TEST(memory_sheds_no_more_than_it_must_and_recovers)
 {
     struct daemon daemon = new_daemon();
@@ -145,6 +155,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(ordinary_use_and_bursts_shed_nothing),
+        cmocka_unit_test(a_slow_cpu_gets_longer_bursts_and_the_same_average),
         cmocka_unit_test(memory_sheds_no_more_than_it_must_and_recovers),
         cmocka_unit_test(a_load_that_lasts_is_tried_ever_more_rarely),
         cmocka_unit_test(only_the_cpu_budget_thins_samples),
