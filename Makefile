@@ -5,6 +5,7 @@
 
 BUILD ?= build
 CLANG ?= clang
+PKG_CONFIG ?= pkg-config
 CFLAGS ?= -O2 -g
 WERROR ?= -Werror
 # Distribution packages serve this interpreter, and the python3 on PATH may be another.
@@ -13,19 +14,25 @@ ifndef BPFTOOL
 BPFTOOL := $(shell packaging/find-bpftool)
 endif
 
-ARM64 := $(filter aarch64,$(shell uname -m))
+MACHINE := $(shell $(CC) -dumpmachine 2>/dev/null)
+ARCH := $(if $(filter aarch64-%,$(MACHINE)),arm64,x86)
+# Sources that end in an architecture's name are for that one alone.
+FOREIGN := %_$(filter-out $(ARCH),x86 arm64).c
+x86_FLAGS := -fcf-protection
+x86_LIBRARIES := -lZydis
+arm64_FLAGS := -mbranch-protection=standard -fsigned-char
+
 LIBRARIES := glib-2.0 json-c zlib libdeflate libbpf libelf libdw liblzma libseccomp libsystemd inih libprotobuf-c
 WARNINGS := -Wall -Wextra $(WERROR) -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes
 INCLUDES := -D_GNU_SOURCE -Iinclude -Iuserspace -Idaemon -isystem $(BUILD)/bpf -isystem $(BUILD)/proto \
-	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(LIBRARIES) 2>/dev/null))
-LDLIBS := -Wl,--as-needed $(shell pkg-config --libs $(LIBRARIES) 2>/dev/null) \
-	-liberty -lZydis -lm -pthread
+	$(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(LIBRARIES) 2>/dev/null))
+LDLIBS := -Wl,--as-needed $(shell $(PKG_CONFIG) --libs $(LIBRARIES) 2>/dev/null) \
+	-liberty $($(ARCH)_LIBRARIES) -lm -pthread
 BPF_FLAGS := -target bpf -mcpu=v3 -std=gnu11 -O2 -g -Wall -Wextra $(WERROR) -Iinclude \
-	-D__TARGET_ARCH_$(if $(ARM64),arm64,x86) \
-	-idirafter /usr/include/$(shell $(CC) -print-multiarch 2>/dev/null)
+	-D__TARGET_ARCH_$(ARCH) \
+	-idirafter $(shell $(CC) -print-sysroot 2>/dev/null)/usr/include/$(shell $(CC) -print-multiarch 2>/dev/null)
 
-HARDENING := -fPIE -fstack-protector-strong -fstack-clash-protection \
-	$(if $(ARM64),-mbranch-protection=standard,-fcf-protection)
+HARDENING := -fPIE -fstack-protector-strong -fstack-clash-protection $($(ARCH)_FLAGS)
 # Fortifying needs the optimiser, and a packager's own level stands.
 ifeq ($(findstring _FORTIFY_SOURCE,$(CPPFLAGS) $(CFLAGS)),)
 HARDENING += $(if $(filter-out -O0,$(filter -O%,$(CFLAGS))),-U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2)
@@ -34,7 +41,7 @@ LINK = $(CC) $(CFLAGS) -pie -Wl,-z,relro,-z,now,-z,noexecstack $(LDFLAGS) -o $@ 
 
 objects = $(patsubst %.c,$(BUILD)/%.o,$(1))
 MAINS := daemon/main.c userspace/profctl/main.c userspace/push/main.c
-LIBRARY_OBJECTS := $(call objects,$(filter-out $(MAINS),$(wildcard daemon/*.c daemon/*/*.c userspace/*/*.c)))
+LIBRARY_OBJECTS := $(call objects,$(filter-out $(MAINS) $(FOREIGN),$(wildcard daemon/*.c daemon/*/*.c userspace/*/*.c)))
 SKELETONS := $(patsubst %.bpf.c,$(BUILD)/%.skel.h,$(wildcard bpf/*.bpf.c))
 PROTO_SOURCES := $(patsubst userspace/%.proto,$(BUILD)/proto/%.pb-c.c,$(wildcard userspace/*/*.proto))
 LIBRARY_OBJECTS += $(PROTO_SOURCES:.c=.o)

@@ -126,7 +126,7 @@ int describe_sleeper(struct bpf_iter__task *context)
         sample, bpf_get_task_stack(task, sample->frames, MAX_KERNEL_FRAMES * sizeof(__u64), 0));
     if (begin_user_stack(task, walk)) {
         sleeper.frame = walk->frame;
-        sleeper.thread_pointer = arch_thread_pointer(task);
+        sleeper.thread_pointer = arch_control_block(task);
         sleeper.first_page = first_page_to_copy(walk);
         sleeper.pages = pages_to_copy(task, sleeper.first_page, sample->instance.stack_start);
     }

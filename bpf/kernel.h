@@ -140,6 +140,7 @@ struct task_struct {
     struct mm_struct *mm;
     struct task_struct *real_parent, *group_leader;
     struct pid *thread_pid;
+    int *clear_child_tid;
     __u64 start_time;
     __u64 self_exec_id;
     char comm[16];

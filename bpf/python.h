@@ -38,7 +38,7 @@ static __always_inline void begin_python_walk(struct python_walk *walk)
 {
     python_stack_clear(&walk->stack);
     walk->seed = stack_hash_seed;
-    walk->thread_pointer = arch_thread_pointer(bpf_get_current_task_btf());
+    walk->thread_pointer = arch_control_block(bpf_get_current_task_btf());
 }
 
 /* For the daemon to join to the native frames that it finds in a stack copy. */

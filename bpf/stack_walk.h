@@ -224,7 +224,7 @@ static __always_inline bool walk_user_stack(struct walk *walk)
     if (!table)
         return true;
     __u32 version = read_once(table->version);
-    compiler_barrier();
+    arch_order_loads();
     if (table->instance.process_start_ns != sample->instance.process_start_ns ||
         table->instance.exec_count != sample->instance.exec_count)
         return true;
@@ -243,6 +243,7 @@ static __always_inline bool walk_user_stack(struct walk *walk)
     walk->frame_limit = sample->frame_count + MAX_USER_FRAMES;
     struct walk_loop loop = {walk, table};
     bpf_loop(MAX_USER_FRAMES + 1, walk_round, &loop, 0);
+    arch_order_loads();
     if (read_once(table->version) != version)
         return false;
     sample->table_version = version;

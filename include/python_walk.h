@@ -257,7 +257,8 @@ PYTHON_FUNCTION int python_walk_as(struct python_walk *walk, __u64 minor)
     struct python_stack *stack = &walk->stack;
     __u64 thread = walk->thread_pointer;
     if (!python_find_thread(walk, thread + ARCH_GLIBC_KEYS) &&
-        !python_find_thread(walk, python_word_at(walk, thread + ARCH_MUSL_KEYS_POINTER)))
+        !(ARCH_MUSL_KEYS_POINTER != 0 &&
+          python_find_thread(walk, python_word_at(walk, thread + ARCH_MUSL_KEYS_POINTER))))
         return false;
 
     walk->frame = python_word_at(walk, walk->thread_state + layout->thread_frame);

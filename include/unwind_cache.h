@@ -78,13 +78,13 @@ static inline int unwind_line_rule(const struct unwind_line *line, __u64 tag, __
     if (read_once(line->tag) != tag)
         return UNWIND_NOT_IN_LINE;
     int rule = UNWIND_IN_LATER_PART;
-    compiler_barrier();
+    arch_order_loads();
     for (int row = 0; row < UNWIND_LINE_ROWS; row++) {
         if (frame % UNWIND_BLOCK_BYTES <= line->last[row]) {
             rule = line->rule[row];
             break;
         }
     }
-    compiler_barrier();
+    arch_order_loads();
     return read_once(line->tag) == tag ? rule : UNWIND_NOT_IN_LINE;
 }

@@ -9,7 +9,8 @@ struct unwind_frame {
     /* An address inside the instruction that this frame is at, so for a caller its call. */
     __u64 pc;
     __u64 reg[ARCH_REGISTERS];
-    __u64 known; /* a bit for each register that holds this frame's value */
+    /* A bit for each register that holds this frame's value. Without its bit, sp may be too low. */
+    __u64 known;
 };
 
 enum unwind_end {

@@ -48,6 +48,18 @@ struct unwind_rule {
 };
 _Static_assert(sizeof(struct unwind_rule) == 16, "four rules to a cache line");
 
+/* For a frame that a call has made, and that has saved no register. */
+static inline struct unwind_rule rule_of_frame(__u8 cfa_register, __s32 cfa_offset)
+{
+    return (struct unwind_rule){
+        .kind = UNWIND_DIRECT,
+        .cfa_register = cfa_register,
+        .cfa_offset = cfa_offset,
+        .place = {[UNWIND_RETURN] = ARCH_CALL_BYTES ? UNWIND_AT_CFA : UNWIND_SAME},
+        .offset = {[UNWIND_RETURN] = -ARCH_CALL_BYTES},
+    };
+}
+
 /* A rule holds from start, an offset into its page, up to the next row. */
 struct unwind_row {
     __u32 start;

@@ -57,22 +57,53 @@ UNWIND_INLINE void unwind_enter_caller(struct unwind_frame *frame, __u64 pc, __u
     frame->reg[ARCH_SP] = sp;
     frame->reg[ARCH_FP] = fp;
     frame->reg[ARCH_SPARE] = spare;
-    frame->known = known | 1 << ARCH_SP;
+    frame->known = known;
 }
 
-UNWIND_INLINE enum unwind_end unwind_by_frame_pointer(struct unwind_frame *frame, void *stack)
+UNWIND_INLINE bool unwind_find_record(const struct unwind_frame *frame, __u64 *fp)
+{
+    return unwind_register(frame, ARCH_FP, fp) &&
+           *fp - frame->reg[ARCH_SP] <= UNWIND_MAX_GUESSED_FRAME;
+}
+
+UNWIND_INLINE enum unwind_end unwind_by_frame_pointer(struct unwind_frame *frame,
+                                                      const struct unwind_rule *rule, void *stack)
 {
     __u64 fp;
-    __u64 pc;
-    if (!unwind_register(frame, ARCH_FP, &fp) ||
-        fp - frame->reg[ARCH_SP] > UNWIND_MAX_GUESSED_FRAME)
+    __u64 pc = 0;
+    if (!unwind_find_record(frame, &fp))
         return UNWIND_CUT_NO_RULES;
     __u64 cfa = fp + ARCH_FRAME_CFA;
-    if (!unwind_read(stack, cfa + ARCH_FRAME_FP, &fp) ||
-        !unwind_read(stack, cfa + ARCH_FRAME_RETURN, &pc) || !pc)
+    if (!ARCH_CALL_BYTES && rule->place[UNWIND_RETURN] == UNWIND_IN_REGISTER) {
+        /* The record is the caller's: this frame is not linked in. */
+        cfa = frame->reg[ARCH_SP];
+        unwind_register(frame, ARCH_RETURN_COLUMN, &pc);
+    } else if (!unwind_read(stack, cfa + ARCH_FRAME_FP, &fp) ||
+               !unwind_read(stack, cfa + ARCH_FRAME_RETURN, &pc)) {
         return UNWIND_CUT_NO_RULES;
-    unwind_enter_caller(frame, pc - 1, cfa, fp, 0, 1 << ARCH_FP);
+    }
+    if (!pc)
+        return UNWIND_CUT_NO_RULES;
+    unwind_enter_caller(frame, arch_code_address(pc) - 1, cfa, fp, 0,
+                        1ULL << ARCH_FP | (ARCH_RECORD_FLOATS ? 0 : 1ULL << ARCH_SP));
     return UNWIND_GOES_ON;
+}
+
+/* After a step by frame pointer, a frame's own record can show where its stack pointer was. */
+UNWIND_INLINE void unwind_find_sp(struct unwind_frame *frame, const struct unwind_rule *rule)
+{
+    __u64 fp;
+    if (rule->kind != UNWIND_DIRECT || rule->cfa_register != ARCH_SP ||
+        rule->place[UNWIND_FP] != UNWIND_AT_CFA || rule->place[UNWIND_RETURN] != UNWIND_AT_CFA ||
+        rule->offset[UNWIND_RETURN] - rule->offset[UNWIND_FP] !=
+            ARCH_FRAME_RETURN - ARCH_FRAME_FP ||
+        !unwind_find_record(frame, &fp))
+        return;
+    __u64 sp = fp - rule->offset[UNWIND_FP] - rule->cfa_offset;
+    if (sp < frame->reg[ARCH_SP])
+        return;
+    frame->reg[ARCH_SP] = sp;
+    frame->known |= 1ULL << ARCH_SP;
 }
 
 /* Turns frame into its caller, or says why the stack ends here. */
@@ -83,7 +114,9 @@ UNWIND_INLINE enum unwind_end unwind_step(struct unwind_frame *frame,
     if (kind == UNWIND_OUTERMOST)
         return UNWIND_WHOLE;
     if (kind == UNWIND_NO_RULES)
-        return unwind_by_frame_pointer(frame, stack);
+        return unwind_by_frame_pointer(frame, rule, stack);
+    if (ARCH_RECORD_FLOATS && !(frame->known >> ARCH_SP & 1))
+        unwind_find_sp(frame, rule);
 
     __u64 cfa;
     if (kind < UNWIND_DIRECT || kind > UNWIND_SIGNAL ||
@@ -100,13 +133,16 @@ UNWIND_INLINE enum unwind_end unwind_step(struct unwind_frame *frame,
     __u64 spare = 0;
     __u64 fp = 0;
     __u64 pc;
-    __u64 known = 0;
-    if (unwind_recover(frame, rule, UNWIND_SPARE, ARCH_SPARE, cfa, stack, &spare))
-        known |= 1 << ARCH_SPARE;
+    __u64 known = 1ULL << ARCH_SP;
+    /* A call overwrites its caller's link register. */
+    if ((ARCH_SPARE != ARCH_RETURN_COLUMN || kind == UNWIND_SIGNAL) &&
+        unwind_recover(frame, rule, UNWIND_SPARE, ARCH_SPARE, cfa, stack, &spare))
+        known |= 1ULL << ARCH_SPARE;
     if (unwind_recover(frame, rule, UNWIND_FP, ARCH_FP, cfa, stack, &fp))
-        known |= 1 << ARCH_FP;
+        known |= 1ULL << ARCH_FP;
     if (!unwind_recover(frame, rule, UNWIND_RETURN, ARCH_RETURN_COLUMN, cfa, stack, &pc))
         return UNWIND_CUT_UNREADABLE;
+    pc = arch_code_address(pc);
     /* Coroutines and threads made by hand end their chain with a null return address. */
     if (!pc)
         return UNWIND_WHOLE;

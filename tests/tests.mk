@@ -90,7 +90,7 @@ $(BUILD)/tests/workloads/%: tests/workloads/%.c $(wildcard tests/workloads/*.h)
 	@mkdir -p $(@D)
 	@echo "CC $<"
 	@$(CC) -std=gnu11 -D_GNU_SOURCE $(WARNINGS) -O2 -fomit-frame-pointer -fno-builtin \
-		-fno-optimize-sibling-calls -U_FORTIFY_SOURCE -o $@ $< -pthread
+		-fno-optimize-sibling-calls -U_FORTIFY_SOURCE $(WORKLOAD_FLAGS) -o $@ $< -pthread
 
 $(BUILD)/tests/bench/attach: $(BUILD)/tests/bench/attach.o
 	@$(LINK)

@@ -62,6 +62,8 @@ static void configure(struct programs *programs, const struct config *config)
     skeleton->rodata->sample_ring_bytes = budget->sample_ring_bytes;
     skeleton->rodata->sched_ring_words = budget->sched_ring_words;
     skeleton->rodata->unwind_slot_mask = budget->unwind_lines - 1;
+    /* Bit 55 would make it an address in the kernel. */
+    skeleton->rodata->code_address_mask = arch_code_address((1ULL << 55) - 1);
     skeleton->rodata->trace_scheduler = config->sched;
     skeleton->rodata->kernel_is_readable = programs->reads_kernel;
     skeleton->rodata->own_pid = getpid();

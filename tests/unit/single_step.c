@@ -8,6 +8,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+/* After the C library's, whose names it would redefine. */
+#include <asm/ptrace.h>
+
 #include "base/elf_image.h"
 #include "unwind_step.h"
 #include "unwind_subject.h"
@@ -123,13 +126,25 @@ static void report(struct tracee *tracee, const char *verdict, uint64_t pc, GStr
                                pc - mapping->bias, go_name(mapping, pc));
 }
 
-static void check(struct tracee *tracee, const struct user_regs_struct *r,
-                  struct step_counts *counts, GString *places)
+static struct unwind_frame registers_of(pid_t pid)
 {
-    struct unwind_frame frame = {r->rip,
-                                 {r->rax, r->rdx, r->rcx, r->rbx, r->rsi, r->rdi, r->rbp, r->rsp,
-                                  r->r8, r->r9, r->r10, r->r11, r->r12, r->r13, r->r14, r->r15},
-                                 0xffff};
+    struct user_regs_struct r;
+    ptrace(PTRACE_GETREGSET, pid, (long)NT_PRSTATUS, &(struct iovec){&r, sizeof(r)});
+#if ARCH_ARM64
+    struct unwind_frame frame = {r.pc, {[ARCH_SP] = r.sp}, UINT32_MAX};
+    memcpy(frame.reg, r.regs, sizeof(r.regs));
+    return frame;
+#else
+    return (struct unwind_frame){r.rip,
+                                 {r.rax, r.rdx, r.rcx, r.rbx, r.rsi, r.rdi, r.rbp, r.rsp, r.r8,
+                                  r.r9, r.r10, r.r11, r.r12, r.r13, r.r14, r.r15},
+                                 UINT16_MAX};
+#endif
+}
+
+static void check(struct tracee *tracee, struct unwind_frame frame, struct step_counts *counts,
+                  GString *places)
+{
     enum unwind_end end = UNWIND_GOES_ON;
     int left = (int)tracee->shadow->len;
     bool wrong = false;
@@ -141,9 +156,12 @@ static void check(struct tracee *tracee, const struct user_regs_struct *r,
         struct unwind_rule rule = unwind_subject_rule(mapping->file, pc - mapping->bias);
         end = unwind_step(&frame, &rule, tracee);
         if (end == UNWIND_WHOLE)
-            /* mcall parks the goroutine, whose frames are still in the shadow. */
+            /*
+             * mcall parks the goroutine, whose frames are still in the shadow. On arm64, musl
+             * starts with a null link register and no frame.
+             */
             wrong = (left > 0 && !g_str_equal(go_name(mapping, pc), "runtime.mcall")) ||
-                    rule.kind != UNWIND_OUTERMOST;
+                    (rule.kind != UNWIND_OUTERMOST && !ARCH_ARM64);
         else if (end == UNWIND_GOES_ON && --left >= 0)
             wrong = frame.pc != g_array_index(tracee->shadow, struct shadow, left).pc;
         else if (end == UNWIND_GOES_ON)
@@ -162,25 +180,32 @@ static void push(struct tracee *tracee, uint64_t pc, uint64_t resume, uint64_t s
 }
 
 /* Tells calls and returns by their effect alone, so as to share nothing with the rules. */
-static void follow(struct tracee *tracee, const struct user_regs_struct *before,
-                   const struct user_regs_struct *after, bool signalled)
+static void follow(struct tracee *tracee, const struct unwind_frame *before,
+                   const struct unwind_frame *after, bool signalled)
 {
+    uint64_t sp = after->reg[ARCH_SP];
     /* musl's dynamic linker jumps to the program from under its own frames. */
     if (!tracee->first_sp)
-        tracee->first_sp = after->rsp;
-    if (tracee->from_start && after->rsp >= tracee->first_sp)
+        tracee->first_sp = sp;
+    if (tracee->from_start && sp >= tracee->first_sp)
         g_array_set_size(tracee->shadow, 0);
-    __u64 top = 0;
-    unwind_read(tracee, after->rsp, &top);
+#if ARCH_ARM64
+    __u64 back = after->reg[ARCH_RETURN_COLUMN];
+    bool called = back == before->pc + 4 && after->pc != back;
+#else
+    __u64 back = 0;
+    unwind_read(tracee, sp, &back);
+    bool called = sp == before->reg[ARCH_SP] - 8 && back - before->pc - 2 < 14;
+#endif
     if (signalled)
-        push(tracee, before->rip, before->rip, before->rsp);
-    if (signalled || (after->rsp == before->rsp - 8 && top - before->rip - 2 < 14)) {
-        push(tracee, top - 1, top, after->rsp + 8);
+        push(tracee, before->pc, before->pc, before->reg[ARCH_SP]);
+    if (signalled || called) {
+        push(tracee, back - 1, back, sp + ARCH_CALL_BYTES);
         return;
     }
     for (guint i = tracee->shadow->len; i--;) {
         struct shadow frame = g_array_index(tracee->shadow, struct shadow, i);
-        if (frame.resume == after->rip && frame.sp == after->rsp)
+        if (frame.resume == after->pc && frame.sp == sp)
             g_array_set_size(tracee->shadow, i);
     }
 }
@@ -193,6 +218,44 @@ static int resume(pid_t pid, enum __ptrace_request how, long signal)
     g_assert_cmpint(waitpid(pid, &status, 0), ==, pid);
     g_assert_true(WIFSTOPPED(status) || status == 0);
     return WIFSTOPPED(status) ? WSTOPSIG(status) : 0;
+}
+
+#if ARCH_ARM64
+static uint32_t instruction_at(const struct tracee *tracee, uint64_t pc)
+{
+    uint32_t word;
+    g_assert_true(read_memory(tracee, pc, &word, sizeof(word)));
+    return word;
+}
+
+/* A stop after an exclusive load fails its store, for ever. So this runs to either way out. */
+static int pass_exclusive(const struct tracee *tracee, uint64_t pc)
+{
+    struct user_hwdebug_state state = {0};
+    for (uint32_t word = 0; (word & 0x3fc00000) != 0x08000000; pc += 4) {
+        word = instruction_at(tracee, pc);
+        if (word >> 24 == 0x54 || (word & 0x7e000000) == 0x34000000) /* b.cond, cbz, cbnz */
+            state.dbg_regs[1].addr = pc + (int64_t)((int32_t)(word << 8) >> 13) * 4;
+    }
+    state.dbg_regs[0].addr = pc;
+    struct iovec two = {&state, offsetof(struct user_hwdebug_state, dbg_regs[2])};
+    for (int i = 0; i < 2; i++) /* four bytes, in user mode, and whether enabled */
+        state.dbg_regs[i].ctrl = 0xf << 5 | 2 << 1 | (state.dbg_regs[i].addr != 0);
+    g_assert_cmpint(ptrace(PTRACE_SETREGSET, tracee->pid, (long)NT_ARM_HW_BREAK, &two), ==, 0);
+    int stop = resume(tracee->pid, PTRACE_CONT, 0);
+    state.dbg_regs[0].ctrl = state.dbg_regs[1].ctrl = 0;
+    ptrace(PTRACE_SETREGSET, tracee->pid, (long)NT_ARM_HW_BREAK, &two);
+    return stop;
+}
+#endif
+
+static int step(const struct tracee *tracee, G_GNUC_UNUSED uint64_t pc, long signal)
+{
+#if ARCH_ARM64
+    if (!signal && (instruction_at(tracee, pc) & 0x3fc00000) == 0x08400000)
+        return pass_exclusive(tracee, pc);
+#endif
+    return resume(tracee->pid, PTRACE_SINGLESTEP, signal);
 }
 
 static pid_t start(char *const argv[], bool to_mark)
@@ -225,18 +288,17 @@ struct step_counts single_step(char *const argv[], bool between_marks, GString *
                             .shadow = shadow,
                             .reported = reported};
     struct step_counts counts = {0};
-    struct user_regs_struct before = {0};
-    struct user_regs_struct now;
+    struct unwind_frame before = {0};
     bool signalled = false;
     int stop = SIGTRAP;
     while (stop && stop != SIGUSR2) {
-        ptrace(PTRACE_GETREGS, tracee.pid, NULL, &now);
+        struct unwind_frame now = registers_of(tracee.pid);
         tracee.cached_page = 0;
         follow(&tracee, &before, &now, signalled);
-        check(&tracee, &now, &counts, places);
+        check(&tracee, now, &counts, places);
         before = now;
         signalled = stop == SIGUSR1;
-        stop = resume(tracee.pid, PTRACE_SINGLESTEP, signalled ? SIGUSR1 : 0);
+        stop = step(&tracee, now.pc, signalled ? SIGUSR1 : 0);
     }
     while (stop)
         stop = resume(tracee.pid, PTRACE_CONT, 0);

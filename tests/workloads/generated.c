@@ -7,8 +7,10 @@
 #include "workload.h"
 
 #ifdef __aarch64__
-/* subs x0, x0, #1; b.ne back; ret */
-static const uint32_t countdown[] = {0xf1000400, 0x54ffffe1, 0xd65f03c0};
+/* stp x29, x30, [sp, #-48]!; mov x29, sp; subs x0, x0, #1; b.ne back; ldp x29, x30, [sp], #48; ret
+ */
+static const uint32_t countdown[] = {0xa9bd7bfd, 0x910003fd, 0xf1000400,
+                                     0x54ffffe1, 0xa8c37bfd, 0xd65f03c0};
 #else
 /* push %rbp; mov %rsp, %rbp; dec %rdi; jnz back; pop %rbp; ret */
 static const uint8_t countdown[] = {0x55, 0x48, 0x89, 0xe5, 0x48, 0xff,

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/random.h>
+#include <sys/time.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -114,6 +115,16 @@ static FRAME void signalled(const struct job *job)
         kill(getpid(), SIGUSR1);
 }
 
+/* The signals mostly find a leaf, which on arm64 has its return address in a register. */
+static FRAME void interrupted(const struct job *job)
+{
+    sigaction(SIGVTALRM, &(struct sigaction){.sa_handler = on_signal}, NULL);
+    while (thread_cpu_ms() < job->cpu_ms) {
+        setitimer(ITIMER_VIRTUAL, &(struct itimerval){.it_value.tv_usec = 1}, NULL);
+        leaf(8L * ROUNDS);
+    }
+}
+
 static FRAME void system_call(const struct job *job)
 {
     static char buffer[1 << 17];
@@ -205,7 +216,7 @@ int main(int argc, char **argv)
         {"sort", sort},       {"copy", copy},           {"vdso", vdso},
         {"plt", plt},         {"signalled", signalled}, {"system_call", system_call},
         {"threads", threads}, {"forked", forked},       {"before_exec", before_exec},
-        {"gated", gated},     {"stay", stay},
+        {"gated", gated},     {"stay", stay},           {"interrupted", interrupted},
     };
     struct job job = {number_argument(argc, argv, 2), number_argument(argc, argv, 3), argv};
     for (size_t i = 0; argc > 1 && i < sizeof(shapes) / sizeof(*shapes); i++) {

@@ -25,19 +25,25 @@ static enum frame_habit habit_near(int memory_fd, uint64_t code_start, uint64_t 
 {
     static const struct {
         const char *code;
+        size_t size;
         enum frame_habit habit;
     } signs[] = {
+#if ARCH_ARM64
+        /* mov x29, sp */
+        {"\xfd\x03\x00\x91", 4, FRAMES_LINKED},
+#else
         /* sub $8,%rsp; call *%rcx; add $8,%rsp; ret */
-        {"\x48\x83\xec\x08\xff\xd1\x48\x83\xc4\x08\xc3", FRAMES_OF_TRAMPOLINES},
+        {"\x48\x83\xec\x08\xff\xd1\x48\x83\xc4\x08\xc3", 11, FRAMES_OF_TRAMPOLINES},
         /* push %rbp; mov %rsp,%rbp, in both encodings */
-        {"\x55\x48\x89\xe5", FRAMES_LINKED},
-        {"\x55\x48\x8b\xec", FRAMES_LINKED},
+        {"\x55\x48\x89\xe5", 4, FRAMES_LINKED},
+        {"\x55\x48\x8b\xec", 4, FRAMES_LINKED},
+#endif
     };
     char code[BYTES_BEFORE_PC + BYTES_AFTER_PC];
     uint64_t before = MIN(pc - code_start, BYTES_BEFORE_PC);
     ssize_t length = pread(memory_fd, code, before + BYTES_AFTER_PC, (off_t)(pc - before));
     for (size_t i = 0; length > 0 && i < G_N_ELEMENTS(signs); i++)
-        if (memmem(code, length, signs[i].code, strlen(signs[i].code)))
+        if (memmem(code, length, signs[i].code, signs[i].size))
             return signs[i].habit;
     return FRAMES_UNLINKED;
 }

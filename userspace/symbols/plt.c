@@ -36,17 +36,30 @@ static Elf_Data *relocations(const struct mapped_elf *image, const char *name, i
     return data;
 }
 
-static bool relocation_of_slot(const struct mapped_elf *image, const char *section, uint64_t slot,
-                               GElf_Rela *relocation)
+static bool has_type(const struct mapped_elf *image, const GElf_Rela *relocation, uint32_t on_x86,
+                     uint32_t on_arm64)
+{
+    bool is_x86 = elf64_getehdr(image->elf)->e_machine == EM_X86_64;
+    return GELF_R_TYPE(relocation->r_info) == (is_x86 ? on_x86 : on_arm64);
+}
+
+static bool find_relocation(const struct mapped_elf *image, const char *section, uint64_t slot,
+                            GElf_Rela *relocation)
 {
     int count;
     Elf_Data *data = relocations(image, section, &count);
     /* Linkers put the relative ones, which can be millions, first. */
     while (count-- > 0 && gelf_getrela(data, count, relocation) &&
-           GELF_R_TYPE(relocation->r_info) != R_X86_64_RELATIVE)
+           !has_type(image, relocation, R_X86_64_RELATIVE, R_AARCH64_RELATIVE))
         if (relocation->r_offset == slot)
             return true;
     return false;
+}
+
+static bool relocation_of_slot(const struct mapped_elf *image, uint64_t slot, GElf_Rela *relocation)
+{
+    return find_relocation(image, ".rela.plt", slot, relocation) ||
+           find_relocation(image, ".rela.dyn", slot, relocation);
 }
 
 static bool relocation_of_stub(const struct mapped_elf *image, struct code code, uint64_t start,
@@ -62,8 +75,27 @@ static bool relocation_of_stub(const struct mapped_elf *image, struct code code,
     if (!accept(&code, "\xff\x25", &operand)) /* jmp through a slot */
         return false;
     uint64_t slot = start + code.at + operand;
-    return relocation_of_slot(image, ".rela.plt", slot, relocation) ||
-           relocation_of_slot(image, ".rela.dyn", slot, relocation);
+    return relocation_of_slot(image, slot, relocation);
+}
+
+/* [bti c;] adrp x16, PAGE; ldr x17, [x16, #OFFSET]; and up to four more instructions. */
+static bool find_arm64_stub(const struct mapped_elf *image, struct bytes code, uint64_t base,
+                            uint64_t address, uint64_t *start, GElf_Rela *relocation)
+{
+    const uint32_t bti = 0xd503245f;
+    uint64_t at = (address - base) / 4 * 4;
+    at += bytes_number(code, at, 4) == bti ? 4 : 0;
+    for (int back = 0; back < 6 && at < code.size; back++, at -= 4) {
+        uint32_t adrp = bytes_number(code, at, 4);
+        uint32_t load = bytes_number(code, at + 4, 4);
+        if ((adrp & 0x9f00001f) != 0x90000010 || (load & 0xffc003ff) != 0xf9400211)
+            continue;
+        int64_t pages = (int64_t)((int32_t)(adrp << 8) >> 13) * 4 + (adrp >> 29 & 3);
+        uint64_t slot = (((base + at) >> 12) + pages) << 12 | (uint64_t)(load >> 10 & 0xfff) * 8;
+        *start = base + at - (at && bytes_number(code, at - 4, 4) == bti ? 4 : 0);
+        return relocation_of_slot(image, slot, relocation);
+    }
+    return false;
 }
 
 static bool find_in_section(const struct mapped_elf *image, const char *name, uint64_t address,
@@ -73,6 +105,9 @@ static bool find_in_section(const struct mapped_elf *image, const char *name, ui
     const Elf_Data *data = elf_rawdata(elf_image_section(image->elf, name, &header), NULL);
     if (!data || !data->d_buf || address - header.sh_addr >= data->d_size)
         return false;
+    if (elf64_getehdr(image->elf)->e_machine == EM_AARCH64)
+        return find_arm64_stub(image, (struct bytes){data->d_buf, data->d_size}, header.sh_addr,
+                               address, start, relocation);
     /* Not every linker states the size of a stub. A short one is a jump and a two-byte nop. */
     struct code first = {data->d_buf, data->d_size, 0};
     int32_t operand;
@@ -88,7 +123,7 @@ bool plt_find(const struct mapped_elf *image, uint64_t address, struct plt_stub 
 {
     static const char *const sections[] = {".plt", ".plt.sec", ".plt.got", ".iplt"};
     const Elf64_Ehdr *header = elf64_getehdr(image->elf);
-    if (!header || header->e_machine != EM_X86_64)
+    if (!header || (header->e_machine != EM_X86_64 && header->e_machine != EM_AARCH64))
         return false;
     for (size_t i = 0; i < G_N_ELEMENTS(sections); i++) {
         GElf_Rela relocation;
@@ -97,7 +132,7 @@ bool plt_find(const struct mapped_elf *image, uint64_t address, struct plt_stub 
         if (!find_in_section(image, sections[i], address, &stub->start, &relocation))
             continue;
         struct symbol_table exports = symbol_table_of_type(image->elf, SHT_DYNSYM);
-        if (GELF_R_TYPE(relocation.r_info) == R_X86_64_IRELATIVE)
+        if (has_type(image, &relocation, R_X86_64_IRELATIVE, R_AARCH64_IRELATIVE))
             stub->resolver = relocation.r_addend;
         else if (gelf_getsym(exports.symbols, (int)GELF_R_SYM(relocation.r_info), &symbol))
             stub->symbol = elf_string(exports.strings, symbol.st_name);

@@ -110,7 +110,7 @@ static void imply(const struct analysis *analysis, struct node *node, struct fra
     if (node->implied.kind != SHAPE_UNREACHED || after.kind != SHAPE_FRAME)
         return;
     struct frame_shape shape = frame_shape_before(after, &node->instruction);
-    if (frame_shape_has_cfa(shape)) {
+    if (frame_shape_has_caller(shape)) {
         node->implied = shape;
         g_ptr_array_add(analysis->pending, node);
     }
@@ -134,7 +134,7 @@ static enum doubt doubt_of_falling_into(const struct node *node)
 {
     if (node[-1].instruction.flow != FLOW_CALL)
         return DOUBT_NONE;
-    if (node->implied.sp % CALL_ALIGNMENT)
+    if (node->implied.sp && height_below_cfa(node->implied.sp) % CALL_ALIGNMENT)
         return DOUBTS;
     if (!node->first_jumper && !is_filler(node))
         return DOUBT_AFTER_CALL;
@@ -266,9 +266,9 @@ static struct unwind_rule rule_of(const struct analysis *analysis, const struct 
         return rule_of_kind(UNWIND_OUTERMOST);
     if (node->reached.kind == SHAPE_REFUTED)
         return rule_of_kind(UNWIND_UNSUPPORTED);
-    if (frame_shape_has_cfa(node->reached))
+    if (frame_shape_has_caller(node->reached))
         return frame_shape_to_rule(node->reached);
-    if (frame_shape_has_cfa(node->implied))
+    if (frame_shape_has_caller(node->implied))
         return frame_shape_to_rule(node->implied);
     /* Code that is known to keep no frame record must not be walked as if it did. */
     return rule_of_kind(node->reached.kind == SHAPE_FRAME ? UNWIND_UNSUPPORTED
@@ -288,6 +288,11 @@ static void add_rows(const struct analysis *analysis, GArray *rows)
             node + 1 < analysis->end && node[1].instruction.flow == FLOW_SIGNAL;
         if (is_filler(node) && (node->reached.kind == SHAPE_UNREACHED || precedes_trampoline))
             continue;
+        /* Without filler, that byte is the last of a return, which nothing else looks up. */
+        if (node->instruction.flow == FLOW_SIGNAL && node > analysis->first &&
+            start == node->offset && node[-1].instruction.flow == FLOW_LEAVE &&
+            node[-1].instruction.size > 1)
+            start--;
         rule_rows_add(rows, start, rule_of(analysis, node));
         start = node->offset + node->instruction.size;
     }

@@ -175,8 +175,8 @@ struct extent dwarf_frames_starts_around(const struct dwarf_frames *frames, uint
     return around;
 }
 
-bool dwarf_frames_rule(struct dwarf_frames *frames, uint64_t address, struct unwind_rule *rule,
-                       uint64_t *end)
+static bool rule_as_written(struct dwarf_frames *frames, uint64_t address, struct unwind_rule *rule,
+                            uint64_t *end)
 {
     Dwarf_Frame *frame;
     if (address < frames->dropped_end || dwarf_cfi_addrframe(frames->cfi, address, &frame))
@@ -184,4 +184,36 @@ bool dwarf_frames_rule(struct dwarf_frames *frames, uint64_t address, struct unw
     *rule = dwarf_rule_of(frame, address, end);
     free(frame);
     return *end > address;
+}
+
+static bool returns_from_above_cfa(const struct unwind_rule *rule)
+{
+    return rule->place[UNWIND_RETURN] == UNWIND_AT_CFA && rule->offset[UNWIND_RETURN] == 8;
+}
+
+/*
+ * On arm64, glibc's entry for lazy binding leaves the PLT's two words out of its frame, and names
+ * the return address among them only from its second instruction on.
+ */
+static void mend_lazy_binding(struct dwarf_frames *frames, uint64_t end, struct unwind_rule *rule)
+{
+    struct unwind_rule next;
+    if (rule->kind == UNWIND_DIRECT && rule->place[UNWIND_RETURN] == UNWIND_SAME &&
+        !rule->cfa_offset && rule_as_written(frames, end, &next, &end) &&
+        returns_from_above_cfa(&next))
+        *rule = next;
+    if (returns_from_above_cfa(rule)) {
+        rule->cfa_offset += 16;
+        rule->offset[UNWIND_RETURN] -= 16;
+    }
+}
+
+bool dwarf_frames_rule(struct dwarf_frames *frames, uint64_t address, struct unwind_rule *rule,
+                       uint64_t *end)
+{
+    if (!rule_as_written(frames, address, rule, end))
+        return false;
+    if (ARCH_ARM64)
+        mend_lazy_binding(frames, *end, rule);
+    return true;
 }

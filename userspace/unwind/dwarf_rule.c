@@ -64,7 +64,7 @@ static bool set_cfa(struct unwind_rule *rule, Dwarf_Frame *frame, uint64_t addre
     int64_t offset;
     if (dwarf_frame_cfa(frame, &cfa.ops, &cfa.count) ||
         !take_register_plus(&cfa, &number, &offset) || number >= ARCH_REGISTERS ||
-        offset < INT32_MIN || offset > INT32_MAX - 8)
+        offset < INT32_MIN || offset > INT32_MAX - 16)
         return false;
     int64_t addend = 0;
     uint64_t pushed_from;
@@ -142,7 +142,7 @@ static void set_value(struct unwind_rule *rule, enum unwind_value value, struct 
      * register's own restoring. They are sure only while the CFA is loaded through it as well.
      */
     if (location.place == UNWIND_AT_FP && rule->cfa_register != ARCH_FP) {
-        bool is_returning = rule->cfa_register == ARCH_SP && rule->cfa_offset == -ARCH_FRAME_RETURN;
+        bool is_returning = rule->cfa_register == ARCH_SP && rule->cfa_offset == ARCH_CALL_BYTES;
         location = (struct location){.place = is_returning ? UNWIND_SAME : UNWIND_LOST};
     }
     rule->place[value] = location.place;
@@ -158,7 +158,7 @@ struct unwind_rule dwarf_rule_of(Dwarf_Frame *frame, uint64_t address, uint64_t 
 
     struct unwind_rule rule = {0};
     if (!set_cfa(&rule, frame, address, end) || !caller_sp_is_cfa(&rule, locate(frame, ARCH_SP)) ||
-        caller.place == UNWIND_SAME || caller.place == UNWIND_LOST ||
+        (ARCH_CALL_BYTES && caller.place == UNWIND_SAME) || caller.place == UNWIND_LOST ||
         (is_signal && rule.kind != UNWIND_INDIRECT))
         return rule_of_kind(UNWIND_UNSUPPORTED);
     if (is_signal)

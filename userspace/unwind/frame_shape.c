@@ -28,7 +28,7 @@ static void clobber(struct frame_shape *shape, enum unwind_value value)
 /* Slots below the stack pointer may be overwritten at any time. */
 static void release_slots(struct frame_shape *shape)
 {
-    for (int value = UNWIND_FP; value < UNWIND_VALUES; value++)
+    for (int value = 0; value < UNWIND_VALUES; value++)
         if (shape->sp && shape->saved[value] > shape->sp)
             shape->saved[value] = SAVED_LOST;
 }
@@ -139,7 +139,7 @@ struct frame_shape frame_shape_merge(struct frame_shape a, struct frame_shape b)
         return (struct frame_shape){.kind = SHAPE_REFUTED};
     a.sp = a.sp == b.sp ? a.sp : 0;
     a.fp = a.fp == b.fp ? a.fp : 0;
-    for (int value = UNWIND_FP; value < UNWIND_VALUES; value++)
+    for (int value = 0; value < UNWIND_VALUES; value++)
         if (a.saved[value] != b.saved[value])
             a.saved[value] = SAVED_LOST;
     return a;
@@ -152,14 +152,14 @@ bool frame_shapes_conflict(struct frame_shape a, struct frame_shape b)
 
 struct unwind_rule frame_shape_to_rule(struct frame_shape shape)
 {
-    struct unwind_rule rule =
-        shape.sp ? rule_of_frame(ARCH_SP, shape.sp) : rule_of_frame(ARCH_FP, shape.fp);
-    for (int value = UNWIND_FP; value < UNWIND_VALUES; value++) {
+    struct unwind_rule rule = rule_of_frame(shape.sp ? ARCH_SP : ARCH_FP,
+                                            height_below_cfa(shape.sp ? shape.sp : shape.fp));
+    for (int value = 0; value < UNWIND_VALUES; value++) {
         if (shape.saved[value] == SAVED_LOST) {
             rule.place[value] = UNWIND_LOST;
         } else if (shape.saved[value] != SAVED_IN_PLACE) {
             rule.place[value] = UNWIND_AT_CFA;
-            rule.offset[value] = (int16_t)-shape.saved[value];
+            rule.offset[value] = (int16_t)-height_below_cfa(shape.saved[value]);
         }
     }
     return rule;
@@ -170,7 +170,7 @@ struct frame_shape frame_shape_from_rule(struct unwind_rule rule)
     if (rule.kind == UNWIND_OUTERMOST)
         return (struct frame_shape){.kind = SHAPE_OUTERMOST};
     /* Only a frame at its entry's height is sure to have left all else as the caller had it. */
-    struct unwind_rule entry = rule_of_frame(ARCH_SP, ENTRY_HEIGHT);
+    struct unwind_rule entry = rule_of_frame(ARCH_SP, ARCH_CALL_BYTES);
     if (memcmp(&rule, &entry, sizeof(rule)) != 0)
         return (struct frame_shape){.kind = SHAPE_UNREACHED};
     return frame_shape_at_height(ENTRY_HEIGHT);

@@ -28,7 +28,10 @@ static struct unwind_rule rule_at_height(int32_t height, enum unwind_place fp)
 {
     if (height < 0 || height > INT32_MAX - ENTRY_HEIGHT)
         return rule_of_kind(UNWIND_UNSUPPORTED);
-    struct unwind_rule rule = rule_of_frame(ARCH_SP, height + ENTRY_HEIGHT);
+    struct unwind_rule rule = rule_of_frame(ARCH_SP, height + ARCH_CALL_BYTES);
+    /* A link register goes to the bottom of the frame, no later than the frame is made. */
+    if (!ARCH_CALL_BYTES && height)
+        rule.place[UNWIND_RETURN] = UNWIND_AT_SP;
     rule.place[UNWIND_FP] = fp;
     rule.offset[UNWIND_FP] = fp == UNWIND_AT_CFA ? ARCH_FRAME_FP : 0;
     rule.place[UNWIND_SPARE] = UNWIND_LOST; /* Go preserves no other register across calls */

@@ -32,17 +32,22 @@ enum effect_kind {
 
 struct effect {
     unsigned kind : 4;
-    unsigned value : 2;      /* UNWIND_FP or UNWIND_SPARE */
+    unsigned value : 2;      /* enum unwind_value */
     unsigned base_is_fp : 1; /* else the base is sp */
     int amount : 25;
 };
 
 enum {
     MAX_EFFECTS = 3,
-    /* A height is the distance from a register up to the CFA. */
-    ENTRY_HEIGHT = -ARCH_FRAME_RETURN,
+    /* A height counts down from a word above the stack pointer of a function's entry. */
+    ENTRY_HEIGHT = 8,
     CALL_ALIGNMENT = 16,
 };
+
+static inline int32_t height_below_cfa(int32_t height)
+{
+    return height - ENTRY_HEIGHT + ARCH_CALL_BYTES;
+}
 
 struct instruction {
     uint64_t target; /* of a call or jump; for others, an address that it computes; or 0 */
@@ -51,6 +56,15 @@ struct instruction {
     uint8_t flow;
     uint8_t leave_height;
 };
+
+static inline void instruction_add(struct instruction *instruction, struct effect effect)
+{
+    for (int i = 0; i < MAX_EFFECTS; i++)
+        if (instruction->effects[i].kind == EFFECT_NONE) {
+            instruction->effects[i] = effect;
+            return;
+        }
+}
 
 /* Whether this build understands the file's instructions and register numbers. */
 bool machine_code_is_native(const GElf_Ehdr *header);

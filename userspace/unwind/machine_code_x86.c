@@ -33,21 +33,12 @@ static bool is_near(const ZydisDecodedOperand *operand, ZydisRegister base)
            operand->mem.index == ZYDIS_REGISTER_NONE;
 }
 
-static void add(struct instruction *instruction, struct effect effect)
-{
-    for (int i = 0; i < MAX_EFFECTS; i++)
-        if (instruction->effects[i].kind == EFFECT_NONE) {
-            instruction->effects[i] = effect;
-            return;
-        }
-}
-
 static bool add_move(struct instruction *instruction, enum effect_kind kind, int64_t amount)
 {
     struct effect effect = {.kind = kind, .amount = (int)amount};
     if (effect.amount != amount)
         return false;
-    add(instruction, effect);
+    instruction_add(instruction, effect);
     return true;
 }
 
@@ -58,8 +49,8 @@ static bool add_transfer(struct instruction *instruction, enum effect_kind kind,
     bool is_fp = is_register(operand, ZYDIS_REGISTER_RBP);
     if ((!is_fp && !is_register(operand, ZYDIS_REGISTER_RBX)) || ABS(amount) >= 1 << 24)
         return false;
-    add(instruction,
-        (struct effect){kind, is_fp ? UNWIND_FP : UNWIND_SPARE, base_is_fp, (int)amount});
+    instruction_add(instruction, (struct effect){kind, is_fp ? UNWIND_FP : UNWIND_SPARE, base_is_fp,
+                                                 (int)amount});
     return true;
 }
 
@@ -110,7 +101,7 @@ static bool add_frame_effects(struct instruction *instruction, const struct deco
         return add_move(instruction, EFFECT_ADD_SP, width);
     case ZYDIS_MNEMONIC_LEAVE:
         add_move(instruction, EFFECT_SP_FROM_FP, 0);
-        add(instruction, (struct effect){.kind = EFFECT_LOAD, .value = UNWIND_FP});
+        instruction_add(instruction, (struct effect){.kind = EFFECT_LOAD, .value = UNWIND_FP});
         return add_move(instruction, EFFECT_ADD_SP, 8);
     case ZYDIS_MNEMONIC_ADD:
     case ZYDIS_MNEMONIC_SUB:
@@ -144,9 +135,11 @@ static void add_clobbers(struct instruction *instruction, const struct decoded *
         if (whole == ZYDIS_REGISTER_RSP)
             add_move(instruction, moves_down ? EFFECT_ROUND_SP : EFFECT_SWITCH_SP, 0);
         else if (whole == ZYDIS_REGISTER_RBP)
-            add(instruction, (struct effect){.kind = EFFECT_CLOBBER, .value = UNWIND_FP});
+            instruction_add(instruction,
+                            (struct effect){.kind = EFFECT_CLOBBER, .value = UNWIND_FP});
         else if (whole == ZYDIS_REGISTER_RBX)
-            add(instruction, (struct effect){.kind = EFFECT_CLOBBER, .value = UNWIND_SPARE});
+            instruction_add(instruction,
+                            (struct effect){.kind = EFFECT_CLOBBER, .value = UNWIND_SPARE});
     }
 }
 

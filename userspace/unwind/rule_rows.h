@@ -29,16 +29,6 @@ static inline struct unwind_rule rule_of_kind(enum unwind_kind kind)
     return (struct unwind_rule){.kind = kind};
 }
 
-/* The rule of a frame that a call has made, and that has saved no register. */
-static inline struct unwind_rule rule_of_frame(uint8_t cfa_register, int32_t cfa_offset)
-{
-    return (struct unwind_rule){.kind = UNWIND_DIRECT,
-                                .cfa_register = cfa_register,
-                                .cfa_offset = cfa_offset,
-                                .place[UNWIND_RETURN] = UNWIND_AT_CFA,
-                                .offset[UNWIND_RETURN] = ARCH_FRAME_RETURN};
-}
-
 static inline GArray *rule_rows_new(void)
 {
     return g_array_new(FALSE, FALSE, sizeof(struct unwind_row));
