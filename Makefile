@@ -1,5 +1,6 @@
 # make            build/profd and build/profctl
 # make install    with PREFIX and DESTDIR; make uninstall undoes it
+# make deb        a Debian package, in build/deb
 # make demo, make test, make bench, make lint
 #                 as root, each first installs what it lacks; see docs/testing.md
 
@@ -101,5 +102,5 @@ $(BUILD)/dependencies.checked: packaging/packages.txt
 clean:
 	rm -rf $(BUILD)
 
-include packaging/install.mk packaging/lint.mk tests/tests.mk
+include packaging/install.mk packaging/deb.mk packaging/lint.mk tests/tests.mk
 -include $(shell find $(BUILD) -name '*.d' -type f 2>/dev/null)

@@ -25,6 +25,7 @@ install: all
 	install -D -m 644 docs/alerts.yml "$(DESTDIR)$(DOCDIR)/alerts.yml"
 	install -D -m 644 docs/profd.8 "$(DESTDIR)$(MANDIR)/man8/profd.8"
 	install -D -m 644 docs/profctl.1 "$(DESTDIR)$(MANDIR)/man1/profctl.1"
+	ln -sf profctl.1 "$(DESTDIR)$(MANDIR)/man1/profctl-push.1"
 	install -D -m 644 packaging/completion.bash "$(DESTDIR)$(COMPLETIONDIR)/profctl"
 	ln -sf profctl "$(DESTDIR)$(COMPLETIONDIR)/profd"
 	install -D -m 644 systemd/profd.sysusers "$(DESTDIR)$(SYSUSERSDIR)/profd.conf"
@@ -55,7 +56,8 @@ uninstall:
 		"$(DESTDIR)$(MANDIR)/man8/profd.8" "$(DESTDIR)$(MANDIR)/man1/profctl.1" \
 		"$(DESTDIR)$(COMPLETIONDIR)/profctl" "$(DESTDIR)$(COMPLETIONDIR)/profd" \
 		"$(DESTDIR)$(SYSUSERSDIR)/profd.conf" $(UNIT_FILES) \
-		"$(DESTDIR)$(BINDIR)/profctl-push" "$(DESTDIR)$(DOCDIR)/alerts.yml"
+		"$(DESTDIR)$(BINDIR)/profctl-push" "$(DESTDIR)$(MANDIR)/man1/profctl-push.1" \
+		"$(DESTDIR)$(DOCDIR)/alerts.yml"
 	@for file in $(CONFIGS); do \
 		if [ -w "$(CONFDIR)" ] && cmp -s systemd/$$file "$(CONFDIR)/$$file"; then \
 			rm "$(CONFDIR)/$$file"; \
