@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "base/descriptors.h"
 #include "base/error.h"
+#include "confinement.h"
 
 static struct store_settings store_settings_of(const struct config *config)
 {
@@ -163,6 +164,7 @@ bool daemon_run(char *const *argv, struct config *config, GError **error)
 {
     struct daemon daemon = {
         .argv = argv, .config = config, .started_ns = clock_ns(CLOCK_MONOTONIC)};
+    confine_process();
     prepare_process(config);
     daemon.metrics = metrics_file_new(config);
     bool ran = start(&daemon, error) &&

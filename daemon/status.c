@@ -86,8 +86,8 @@ static json_object *find_reasons(const struct daemon *daemon,
 
 static char *describe_scope(const struct daemon *daemon)
 {
-    GString *scope =
-        g_string_new(daemon->programs->sees_whole_host ? "the whole host" : "its PID namespace");
+    GString *scope = g_string_new(daemon->programs->sees_whole_host ? "the whole host"
+                                                                    : "only its PID namespace");
     const GPtrArray *included = daemon->config->include_cgroups;
     const GPtrArray *excluded = daemon->config->exclude_cgroups;
     for (unsigned i = 0; i < included->len; i++)

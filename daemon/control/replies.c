@@ -3,13 +3,17 @@
 #include <errno.h>
 #include <signal.h>
 #include <sys/mman.h>
-#include <sys/socket.h>
 
 #include "base/array.h"
 #include "base/fd.h"
 
 /* On a slow disk a reply has fewer files, and the rings are read in between. */
 #define OPENING_TIME_US (50 * G_TIME_SPAN_MILLISECOND)
+
+enum {
+    /* The copy holds up the event loop, and stays in memory for as long as its client likes. */
+    EVENT_BYTES_A_REPLY = 128 * 1024
+};
 
 json_object *reply_refusal(const char *reason)
 {
@@ -70,13 +74,17 @@ json_object *reply_events(struct flight *flight, json_object *request, struct co
     g_autoptr(GPtrArray) batches =
         flight_batches(flight, json_get_int(request, "after_ns"), &window_ns);
     auto_fd int fd = batches->len ? memfd_create("profd-events", MFD_CLOEXEC) : -1;
-    for (unsigned i = 0; i < batches->len; i++)
-        if (fd < 0 || !event_batch_append(batches->pdata[i], fd))
+    unsigned copied = 0;
+    for (size_t bytes = 0; copied < batches->len && bytes < EVENT_BYTES_A_REPLY; copied++) {
+        if (fd < 0 || !event_batch_append(batches->pdata[copied], fd))
             return refuse_for("hand over its scheduler events", errno);
+        bytes += g_bytes_get_size(batches->pdata[copied]);
+    }
     if (fd >= 0)
         fds->fd[fds->count++] = g_steal_fd(&fd);
     json_object *reply = json_object_new_object();
     json_set_uint(reply, "window_ns", window_ns);
+    json_set_bool(reply, "more", copied < batches->len);
     return reply;
 }
 
@@ -97,9 +105,7 @@ json_object *reply_running(json_object *request)
 
 json_object *reply_caller(int connection)
 {
-    struct ucred caller = {0};
-    getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &caller, &(socklen_t){sizeof(caller)});
     json_object *reply = json_object_new_object();
-    json_set_int(reply, "pid", caller.pid);
+    json_set_int(reply, "pid", control_peer(connection).pid);
     return reply;
 }

@@ -137,9 +137,7 @@ static json_object *hold_rate(struct client *client, int64_t hz)
 
 static bool is_root(const struct client *client)
 {
-    struct ucred peer;
-    socklen_t size = sizeof(peer);
-    return getsockopt(client->fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && peer.uid == 0;
+    return control_peer(client->fd).uid == 0;
 }
 
 /* The socket's group may read profiles, which is no licence to signal other users' processes. */
@@ -214,7 +212,9 @@ static void read_request(struct client *client)
         return;
     }
     g_string_append_len(client->buffer, bytes, size);
-    if (memchr(bytes, '\n', (size_t)size))
+    if (!listener_admits(&client->server->listener, client->fd))
+        send_reply(client, reply_refusal("no permission: run as root, or join the group profd"));
+    else if (memchr(bytes, '\n', (size_t)size))
         answer(client);
     else if (client->buffer->len == CONTROL_REQUEST_MAX)
         send_reply(client, reply_refusal("the request is too long"));

@@ -3,6 +3,7 @@
 #include <bpf/libbpf.h>
 #include <sys/utsname.h>
 
+#include "confinement.h"
 #include "kernel/cpu_events.h"
 #include "kernel/requirements.h"
 #include "process/procfs.h"
@@ -65,7 +66,7 @@ bool host_check(const struct config *config, FILE *out)
     usable &= report(out, "/proc", "FAILED", &error);
     usable = usable && check_programs(config, out);
 
-    struct kernel_symbols *symbols = kernel_symbols_new("/proc/kallsyms", &error);
+    struct kernel_symbols *symbols = kernel_symbols_new(kallsyms_path(), &error);
     if (report(out, "kernel symbols", "off", &error))
         kernel_symbols_free(symbols);
     (void)fputs(usable ? "profd can run here.\n" : "profd cannot run here.\n", out);

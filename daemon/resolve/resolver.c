@@ -9,6 +9,7 @@
 #include "base/errand.h"
 #include "base/fd.h"
 #include "budget/shedding.h"
+#include "confinement.h"
 #include "kernel/loaded_programs.h"
 #include "resolve/blocks.h"
 #include "resolve/relief.h"
@@ -154,7 +155,7 @@ static void *run(void *data)
     struct pipeline *pipeline = &resolver->pipeline;
     processes_scan(pipeline->processes);
     g_autoptr(GError) error = NULL;
-    pipeline->kernel = kernel_symbols_new("/proc/kallsyms", &error);
+    pipeline->kernel = kernel_symbols_new(kallsyms_path(), &error);
     if (pipeline->kernel)
         loaded_programs_describe(pipeline->kernel);
     pipeline->namer = namer_new(pipeline->files, pipeline->python_codes, pipeline->kernel);

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <grp.h>
 #include <sys/file.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
@@ -10,6 +9,7 @@
 #include "base/error.h"
 #include "base/fd.h"
 #include "base/units.h"
+#include "confinement.h"
 
 enum {
     FILE_MODE = 0640,
@@ -18,12 +18,6 @@ enum {
     RESERVE_SHARE = 20,
     RESERVE_BYTES_MAX = 256 << 20,
 };
-
-static gid_t profd_group(void)
-{
-    const struct group *group = getgrnam("profd");
-    return group ? group->gr_gid : (gid_t)-1;
-}
 
 /* A profd that may not give files to the group leaves them with its own. */
 static void share_with_group(int fd, gid_t group, mode_t mode)
@@ -105,7 +99,7 @@ struct directory *directory_open(const char *path, GError **error)
     directory->path = g_strdup(path);
     for (size_t end = strlen(path); end > 1 && path[end - 1] == '/'; end--)
         directory->path[end - 1] = '\0';
-    directory->group = profd_group();
+    directory->group = readers_group();
     if (open_or_create(directory, error) && lock(directory, error) &&
         check_writable(directory, error))
         return directory;

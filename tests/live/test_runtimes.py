@@ -92,7 +92,7 @@ def test_a_jvm_is_left_alone_until_root_asks(profd, spawn, tmp_path):
 
     for directory in profd.socket.parents[:-2]:
         directory.chmod(0o755)
-    profd.socket.chmod(0o666)
+    shutil.chown(profd.socket, group="nogroup")
     copy = shutil.copy(PROFCTL, profd.socket.parent)
     refused = run(*AS_NOBODY, copy, *ask, "--socket", profd.socket, check=False)
     assert refused.returncode == 1 and "only root" in refused.stderr

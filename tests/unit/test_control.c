@@ -6,8 +6,10 @@
 #include <sys/stat.h>
 
 #include "base/fd.h"
+#include "control/client.h"
 #include "control/protocol.h"
 #include "control/server.h"
+#include "profctl/event_spool.h"
 #include "scene.h"
 
 #define SOCKET "profd.sock"
@@ -21,6 +23,7 @@ enum {
 struct daemon {
     sd_event *loop;
     struct store *store;
+    struct flight *flight;
     struct control_server *server;
     struct scene window;
     uint64_t requested, synced;
@@ -86,7 +89,9 @@ static struct daemon *start_daemon(int old_windows)
     begin_window(daemon, now_ns - NS_PER_S / 2);
 
     assert_true(sd_event_new(&daemon->loop) >= 0);
-    const struct control_hooks hooks = {request_sync, status, .context = daemon};
+    daemon->flight = flight_new(1 << 30);
+    const struct control_hooks hooks = {request_sync, status, .flight = daemon->flight,
+                                        .context = daemon};
     daemon->server = control_server_new(daemon->loop, SOCKET, daemon->store, &hooks, NULL);
     assert_non_null(daemon->server);
     daemon->thread = g_thread_new("daemon", serve, daemon);
@@ -98,6 +103,7 @@ static void stop_daemon(struct daemon *daemon)
     daemon->quitting = true;
     g_thread_join(daemon->thread);
     control_server_free(daemon->server);
+    flight_free(daemon->flight);
     store_close(daemon->store);
     sd_event_unref(daemon->loop);
     g_free(daemon);
@@ -193,6 +199,34 @@ static void bad_clients_hold_up_nobody(void **state G_GNUC_UNUSED)
         close(fds[i]);
 }
 
+static void events_come_whole_in_small_replies(void **state G_GNUC_UNUSED)
+{
+    enum {
+        BATCHES = 50,
+        BATCH_BYTES = 50000
+    };
+    struct daemon *daemon = start_daemon(0);
+    for (uint64_t i = 0; i < BATCHES; i++) {
+        struct event_batch *batch = g_malloc0(BATCH_BYTES);
+        *batch = (struct event_batch){.start_ns = i, .end_ns = i + 1};
+        batch->times_bytes = BATCH_BYTES - sizeof(*batch);
+        g_autoptr(GBytes) bytes = g_bytes_new_take(batch, BATCH_BYTES);
+        flight_add(daemon->flight, bytes);
+    }
+    g_auto(control_fds_t) fds = {0};
+    json_object_put(control_call(SOCKET, control_request_new("events"), &fds, NULL));
+    assert_in_range(lseek(fds.fd[0], 0, SEEK_END), BATCH_BYTES, 4 * BATCH_BYTES);
+
+    struct event_spool *spool = event_spool_new(SOCKET, 0, NULL);
+    assert_true(event_spool_pull(spool, NULL));
+    g_autoptr(GPtrArray) pulled = event_spool_batches(spool, NULL);
+    assert_int_equal(pulled->len, BATCHES);
+    for (uint64_t i = 0; i < BATCHES; i++)
+        assert_int_equal(event_batch_of(pulled->pdata[i])->start_ns, i);
+    event_spool_free(spool);
+    stop_daemon(daemon);
+}
+
 /* Both at once, since each takes seconds. */
 static void a_stalled_or_stopped_daemon_times_out(void **state G_GNUC_UNUSED)
 {
@@ -253,6 +287,7 @@ int main(void)
         SCENE_TEST(duration_waits_or_is_cut_short),
         SCENE_TEST(status_is_rendered_and_sets_the_exit_code),
         SCENE_TEST(bad_clients_hold_up_nobody),
+        SCENE_TEST(events_come_whole_in_small_replies),
         SCENE_TEST(a_stalled_or_stopped_daemon_times_out),
         SCENE_TEST(only_a_stale_socket_is_replaced),
     };

@@ -76,6 +76,13 @@ ssize_t control_receive(int socket, void *bytes, size_t size, struct control_fds
     return received;
 }
 
+struct ucred control_peer(int connection)
+{
+    struct ucred peer = {.uid = (uid_t)-1, .gid = (gid_t)-1};
+    getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof(peer)});
+    return peer;
+}
+
 int64_t control_pid_namespace(void)
 {
     struct stat status;

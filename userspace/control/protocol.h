@@ -10,8 +10,9 @@
  *                                            "stuck": the disk did not answer for some
  *              or "only"                     a descriptor of that number's recording
  *   incidents  the same, and "meta"          the same; with "meta", of their meta files
- *   events     "after_ns"                    a descriptor of the event batches that end later, if
- *                                            any; "window_ns": the start of the open window
+ *   events     "after_ns"                    a descriptor of the next few event batches that end
+ *                                            later, if any; whether there are "more";
+ *                                            "window_ns": the start of the open window
  *   rate       "hz"                          nothing; the second clock runs until the client goes
  *   caller                                   "pid": the client's, as the daemon numbers it, or 0
  *   probes                                   for root: programs for functions and for tracepoints
@@ -25,6 +26,7 @@
 #include <glib.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/socket.h>
 #include <sys/un.h>
 
 #include "base/json_fields.h"
@@ -54,6 +56,9 @@ bool control_address(const char *path, struct sockaddr_un *address, GError **err
 /* send() and recv(), with descriptors. Those sent are closed; those received are appended. */
 ssize_t control_send(int socket, const char *bytes, size_t size, struct control_fds *fds);
 ssize_t control_receive(int socket, void *bytes, size_t size, struct control_fds *fds);
+
+/* Who connected, as the kernel noted it then; pid 0 and ids of -1 if that is unknown. */
+struct ucred control_peer(int connection);
 
 /* The caller's, as the reply to "running" gives it; 0 if unknown. */
 int64_t control_pid_namespace(void);

@@ -37,7 +37,7 @@ static bool append(struct event_spool *spool, GBytes *batch, GError **error)
                 g_get_tmp_dir(), g_strerror(errno));
 }
 
-bool event_spool_pull(struct event_spool *spool, GError **error)
+static bool pull_some(struct event_spool *spool, bool *more, GError **error)
 {
     json_object *request = control_request_new("events");
     json_set_uint(request, "after_ns", spool->until_ns);
@@ -46,6 +46,7 @@ bool event_spool_pull(struct event_spool *spool, GError **error)
     if (!reply)
         return false;
     spool->open_window_ns = json_get_int(reply, "window_ns");
+    *more = fds.count && json_get_bool(reply, "more");
     if (!fds.count)
         return true;
     g_autoptr(GPtrArray) batches = event_batches_map(fds.fd[0], error);
@@ -55,6 +56,14 @@ bool event_spool_pull(struct event_spool *spool, GError **error)
         spool->until_ns = event_batch_of(batches->pdata[i])->end_ns;
     }
     return batches;
+}
+
+bool event_spool_pull(struct event_spool *spool, GError **error)
+{
+    for (bool more = true; more;)
+        if (!pull_some(spool, &more, error))
+            return false;
+    return true;
 }
 
 uint64_t event_spool_open_window_ns(const struct event_spool *spool)
