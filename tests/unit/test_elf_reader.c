@@ -17,7 +17,7 @@
 
 enum {
     MEMORY = 16 << 20,
-    SHORT_LIMIT_MS = 300,
+    SHORT_LIMIT_MS = ADDRESS_SANITIZER ? 3000 : 300,
 };
 
 struct fixture {
