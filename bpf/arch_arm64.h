@@ -11,7 +11,11 @@ struct bpf_perf_event_data {
 enum {
     PSTATE_LEVEL = 0xc,
     PSTATE_32_BIT = 0x10,
-    NO_SYSTEM_CALL = -1
+    NO_SYSTEM_CALL = -1,
+    CLONE = 220,
+    EXECVE = 221,
+    EXECVEAT = 281,
+    CLONE3 = 435,
 };
 
 static __always_inline bool arch_sampled_in_kernel(const struct bpf_perf_event_data *tick)
@@ -31,9 +35,10 @@ static __always_inline void arch_user_frame(struct task_struct *task, struct unw
     bpf_probe_read_kernel(frame->reg, sizeof(frame->reg), regs);
     frame->known = regs->pstate & PSTATE_32_BIT ? 0 : (1ULL << ARCH_REGISTERS) - 1;
 
-    /* A call's number stays in x8, unless an exec has put the thread at a new program's start. */
+    /* An exec ends at a new program's start, with no call before that and no number in x8. */
     int call = regs->syscallno;
-    frame->pc = regs->pc - (call != NO_SYSTEM_CALL && (int)frame->reg[8] == call);
+    bool is_new_program = (call == EXECVE || call == EXECVEAT) && !frame->reg[8];
+    frame->pc = regs->pc - (call != NO_SYSTEM_CALL && !is_new_program);
 }
 
 static __always_inline bool arch_entered_by_system_call(struct task_struct *task)
@@ -43,10 +48,6 @@ static __always_inline bool arch_entered_by_system_call(struct task_struct *task
 
 static __always_inline bool arch_is_unborn_thread(struct task_struct *task)
 {
-    enum {
-        CLONE = 220,
-        CLONE3 = 435
-    };
     const struct pt_regs *regs = (const struct pt_regs *)bpf_task_pt_regs(task);
     return !regs->regs[0] &&
            (regs->syscallno == CLONE3 || (regs->syscallno == CLONE && regs->regs[1]));

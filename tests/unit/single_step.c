@@ -8,9 +8,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-/* After the C library's, whose names it would redefine. */
-#include <asm/ptrace.h>
-
 #include "base/elf_image.h"
 #include "unwind_step.h"
 #include "unwind_subject.h"
@@ -34,6 +31,7 @@ struct tracee {
     GHashTable *files;
     GArray *shadow;
     GHashTable *reported;
+    uint64_t exclusively_loaded;
     uint64_t cached_page;
     uint8_t cache[4096];
 };
@@ -221,39 +219,43 @@ static int resume(pid_t pid, enum __ptrace_request how, long signal)
 }
 
 #if ARCH_ARM64
-static uint32_t instruction_at(const struct tracee *tracee, uint64_t pc)
+/*
+ * A stop after an exclusive load fails its store, for ever, so that store is done here. It is
+ * atomic if nothing else runs meanwhile. Returns whether the next instruction was one.
+ */
+static bool store_exclusive(struct tracee *tracee)
 {
-    uint32_t word;
-    g_assert_true(read_memory(tracee, pc, &word, sizeof(word)));
-    return word;
-}
-
-/* A stop after an exclusive load fails its store, for ever. So this runs to either way out. */
-static int pass_exclusive(const struct tracee *tracee, uint64_t pc)
-{
-    struct user_hwdebug_state state = {0};
-    for (uint32_t word = 0; (word & 0x3fc00000) != 0x08000000; pc += 4) {
-        word = instruction_at(tracee, pc);
-        if (word >> 24 == 0x54 || (word & 0x7e000000) == 0x34000000) /* b.cond, cbz, cbnz */
-            state.dbg_regs[1].addr = pc + (int64_t)((int32_t)(word << 8) >> 13) * 4;
+    struct user_regs_struct r;
+    struct iovec registers = {&r, sizeof(r)};
+    uint32_t word = 0;
+    ptrace(PTRACE_GETREGSET, tracee->pid, (long)NT_PRSTATUS, &registers);
+    if (!read_memory(tracee, r.pc, &word, sizeof(word)) || (word & 0x3fa00000) != 0x08000000)
+        return false;
+    uint32_t source = word & 31, base = word >> 5 & 31, status = word >> 16 & 31;
+    uint64_t address = base == ARCH_SP ? r.sp : r.regs[base];
+    size_t size = 1 << (word >> 30);
+    uint64_t value = 0;
+    g_assert_true(read_memory(tracee, address, &value, size));
+    if (word >> 22 & 1) {
+        tracee->exclusively_loaded = value;
+        return false;
     }
-    state.dbg_regs[0].addr = pc;
-    struct iovec two = {&state, offsetof(struct user_hwdebug_state, dbg_regs[2])};
-    for (int i = 0; i < 2; i++) /* four bytes, in user mode, and whether enabled */
-        state.dbg_regs[i].ctrl = 0xf << 5 | 2 << 1 | (state.dbg_regs[i].addr != 0);
-    g_assert_cmpint(ptrace(PTRACE_SETREGSET, tracee->pid, (long)NT_ARM_HW_BREAK, &two), ==, 0);
-    int stop = resume(tracee->pid, PTRACE_CONT, 0);
-    state.dbg_regs[0].ctrl = state.dbg_regs[1].ctrl = 0;
-    ptrace(PTRACE_SETREGSET, tracee->pid, (long)NT_ARM_HW_BREAK, &two);
-    return stop;
+    bool fails = value != tracee->exclusively_loaded;
+    value = source == 31 ? 0 : r.regs[source];
+    if (!fails)
+        process_vm_writev(tracee->pid, &(struct iovec){&value, size}, 1,
+                          &(struct iovec){(void *)address, size}, 1, 0);
+    r.regs[status] = fails;
+    r.pc += sizeof(word);
+    return ptrace(PTRACE_SETREGSET, tracee->pid, (long)NT_PRSTATUS, &registers) == 0;
 }
 #endif
 
-static int step(const struct tracee *tracee, G_GNUC_UNUSED uint64_t pc, long signal)
+static int step(struct tracee *tracee, long signal)
 {
 #if ARCH_ARM64
-    if (!signal && (instruction_at(tracee, pc) & 0x3fc00000) == 0x08400000)
-        return pass_exclusive(tracee, pc);
+    if (!signal && store_exclusive(tracee))
+        return SIGTRAP;
 #endif
     return resume(tracee->pid, PTRACE_SINGLESTEP, signal);
 }
@@ -298,7 +300,7 @@ struct step_counts single_step(char *const argv[], bool between_marks, GString *
         check(&tracee, now, &counts, places);
         before = now;
         signalled = stop == SIGUSR1;
-        stop = step(&tracee, now.pc, signalled ? SIGUSR1 : 0);
+        stop = step(&tracee, signalled ? SIGUSR1 : 0);
     }
     while (stop)
         stop = resume(tracee.pid, PTRACE_CONT, 0);

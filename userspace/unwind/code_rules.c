@@ -63,6 +63,13 @@ static bool grows_stack(const struct node *node)
     return effect.kind == EFFECT_ADD_SP && effect.amount < 0;
 }
 
+/* Compilers do that only as a function's first move of the stack pointer. */
+static bool pushes_link_register(const struct node *node)
+{
+    struct effect store = node->instruction.effects[1];
+    return grows_stack(node) && store.kind == EFFECT_STORE && store.value == UNWIND_RETURN;
+}
+
 static struct node *node_at(const struct analysis *analysis, uint64_t address)
 {
     uint64_t offset = address - analysis->code->start;
@@ -234,6 +241,9 @@ static void argue_forwards(const struct analysis *analysis)
         if (node->reached.kind == SHAPE_UNREACHED && node->implied.kind == SHAPE_FRAME &&
             !is_filler(node))
             spread(analysis, node, node->implied);
+    for (struct node *node = analysis->first; node < analysis->end; node++)
+        if (node->reached.kind == SHAPE_UNREACHED && pushes_link_register(node))
+            spread(analysis, node, frame_shape_at_height(ENTRY_HEIGHT));
 }
 
 /* Whether a new thread starts just after the node, on either side of a branch. */
@@ -270,9 +280,12 @@ static struct unwind_rule rule_of(const struct analysis *analysis, const struct 
         return frame_shape_to_rule(node->reached);
     if (frame_shape_has_caller(node->implied))
         return frame_shape_to_rule(node->implied);
-    /* Code that is known to keep no frame record must not be walked as if it did. */
-    return rule_of_kind(node->reached.kind == SHAPE_FRAME ? UNWIND_UNSUPPORTED
-                                                          : analysis->code->unproven);
+    /*
+     * Code that is known to keep no frame record must not be walked as if it did. Where a link
+     * register is saved with each record, that is all that is left.
+     */
+    bool has_no_record = node->reached.kind == SHAPE_FRAME || !ARCH_CALL_BYTES;
+    return rule_of_kind(has_no_record ? UNWIND_UNSUPPORTED : analysis->code->unproven);
 }
 
 /*
