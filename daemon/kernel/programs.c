@@ -14,6 +14,7 @@
 #include "kernel/cgroup_scope.h"
 #include "kernel/limitations.h"
 #include "kernel/requirements.h"
+#include "kernel/user_reads.h"
 #include "profd.skel.h"
 
 #define SCHED_PROGRAMS(skeleton)                                                                 \
@@ -158,7 +159,8 @@ struct programs *programs_load(const struct config *config, GError **error)
     programs->limitations = limitations_find(programs->reads_kernel);
     programs->possible_cpus = (uint32_t)MAX(libbpf_num_possible_cpus(), 1);
     programs->budget = budget_share_out(config->memory_bytes, programs->possible_cpus);
-    programs->skeleton = profd_bpf__open();
+    if (programs->reads_kernel || user_reads_keep())
+        programs->skeleton = profd_bpf__open();
     if (programs->skeleton) {
         choose_programs(programs->skeleton, config);
         configure(programs, config);

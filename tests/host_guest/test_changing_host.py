@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 
 from harness import PROFCTL, WORKLOADS, parse_folded, run, wait_for, work
-from machines import assert_profiles, await_stacks, refusal
+from machines import SPIN, assert_profiles, await_stacks, refusal
 from stacks import count
 
 SHAPES = WORKLOADS / "shapes"
@@ -61,7 +61,7 @@ def test_a_cpu_is_profiled_whenever_it_is_online(start_profd, spawn, cleanup):
 
     # Its records of mappings are all that is left of a process that profd was too late for.
     profd.process.send_signal(signal.SIGSTOP)
-    gone = work(*ON_SECOND_CPU, SHAPES, "spin", 300)
+    gone = work(*ON_SECOND_CPU, *SPIN)
     profd.process.send_signal(signal.SIGCONT)
     await_stacks(profd, "leaf", "--pid", gone.pid)
 
@@ -80,7 +80,7 @@ def test_a_cpu_is_profiled_whenever_it_is_online(start_profd, spawn, cleanup):
     wait_for("the second clock", lambda: profd.status()["extra_hz"] == 97)
     set_online(profd, False)
     set_online(profd, True)
-    work(*ON_SECOND_CPU, SHAPES, "spin", 500)
+    work(*ON_SECOND_CPU, *SPIN)
     client.send_signal(signal.SIGINT)
     assert count(parse_folded(client.finish().output), lambda stack: "leaf" in stack)
 
@@ -112,18 +112,19 @@ def test_clock_steps_cost_no_window(start_profd, cleanup):
         published.update({path: path.read_bytes() for path in profd.files(".rec")})
 
     start = time.time()
-    pids = [work(*WATCHED, SHAPES, "spin", 300).pid]
+    pids = [work(*WATCHED, *SPIN).pid]
     await_windows()
-    for step in (lambda: start - time.time(), lambda: YEAR):
-        step_clock(step())
-        await_windows()
-        pids.append(work(*WATCHED, SHAPES, "spin", 300).pid)
-        await_stacks(profd, "leaf", "--pid", pids[-1])
+    step_clock(start - time.time())
+    wait_for("a name to come twice", lambda: profd.files("Z_2.meta.json"))
+    pids.append(work(*WATCHED, *SPIN).pid)
+    step_clock(YEAR)
+    await_windows()
+    pids.append(work(*WATCHED, *SPIN).pid)
+    await_stacks(profd, "leaf", "--pid", pids[-1])
     profd.stop()
     profd = start_profd(*flags, home=profd.config.parent)
     await_windows()
 
-    assert any(re.search(r"Z_2\.rec$", path.name) for path in published)
     for pid in pids:
         result = profd.ctl("snapshot", "--since", "400d", "--pid", pid)
         assert ";leaf" in result.stdout
@@ -149,7 +150,7 @@ def test_kptr_restrict_costs_only_the_kernels_names(start_profd, cleanup):
     profd = start_profd(*ONLY_WATCHED)
     assert_profiles(profd, *WATCHED)
     assert "kernel.kptr_restrict is 2" in notes(profd)
-    pid = work(*WATCHED, SHAPES, "system_call", 500).pid
+    pid = work(*WATCHED, SHAPES, "system_call", 2000).pid
     frames = {frame for stack in profd.snapshot("--pid", pid) for frame in stack}
     assert {frame for frame in frames if "_[k]" in frame} == {"[kernel]_[k]"}
 

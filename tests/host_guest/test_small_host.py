@@ -3,11 +3,10 @@ from pathlib import Path
 
 import pytest
 from harness import FIXTURES, WORKLOADS, Profd, run, wait_for, work
-from machines import assert_profiles, await_stacks, refusal
+from machines import SPIN, assert_profiles, await_stacks, refusal
 from stacks import count, user_frames
 
 CGROUPS = Path("/sys/fs/cgroup")
-SPIN = [WORKLOADS / "shapes", "spin", 300]
 CONTAINER = "c0ffee12" * 8
 
 
@@ -67,7 +66,7 @@ def test_a_32_bit_process_gets_its_leaf_and_no_wrong_caller(profd, spawn):
     narrow = spawn(FIXTURES / "narrow")
     wait_for("samples", lambda: profd.snapshot("--comm", "narrow").total() > 100)
     profile = await_stacks(profd, "leaf", "--pid", narrow.pid)
-    spinning = {user_frames(stack) for stack in profile if "leaf" in stack}
+    spinning = {user_frames(stack) for stack in profile}
     assert spinning == {("[truncated]", "leaf")}
 
 

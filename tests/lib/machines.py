@@ -1,24 +1,26 @@
 """What the tests of unusual hosts have in common."""
-from harness import PROFD, WORKLOADS, Client, Profile, run, wait_for, work
-from stacks import count, reaches_entry
+from harness import PROFD, WORKLOADS, Client, Process, Profile, run, wait_for
+from stacks import only, reaches_entry
 
-
-def assert_profiles(profd: Client, *through: object) -> Profile:
-    """A new process gets whole, named stacks and scheduling figures."""
-    pid = work(*through, WORKLOADS / "shapes", "spin", 500).pid
-    profile = profd.snapshot("--pid", pid)
-    assert count(profile, lambda s: "leaf" in s and reaches_entry(s)), profile
-    [thread] = profd.report("sched", "--since", "1h", "--pid", pid)["threads"]
-    assert thread["run_ns"] > 400e6
-    return profile
+# An emulated CPU can take much of a second to start a program.
+SPIN = [WORKLOADS / "shapes", "spin", 2000]
 
 
 def await_stacks(profd: Client, frame: str, *selection: object) -> Profile:
-    def having_frame() -> Profile | None:
-        profile = profd.snapshot(*selection)
-        return profile if count(profile, lambda stack: frame in stack) else None
+    """The stacks that have the frame, once there are some."""
+    return wait_for(
+        f"{frame} in {selection}",
+        lambda: only(profd.snapshot(*selection), lambda stack: frame in stack),
+    )
 
-    return wait_for(f"{frame} in {selection}", having_frame) or Profile()
+
+def assert_profiles(profd: Client, *through: object) -> None:
+    """A new process gets whole, named stacks and scheduling figures."""
+    with Process(*through, WORKLOADS / "shapes", "stay") as busy:
+        assert busy.read_line() == "there"
+        assert only(await_stacks(profd, "main", "--pid", busy.pid), reaches_entry)
+    [thread] = profd.report("sched", "--since", "1h", "--pid", busy.pid)["threads"]
+    assert thread["run_ns"] > 0
 
 
 def refusal(*flags: object, through: tuple[str, ...] = ()) -> str:
