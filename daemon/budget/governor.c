@@ -32,6 +32,7 @@ struct governor {
     struct shed_policy policy;
     uint32_t steps;
     uint64_t reviewed_ns, measured_ns, measured_cpu_ns;
+    uint64_t lasting_bytes;
     uint64_t refusals, refusing_until_ns;
     int64_t counted_ahead_ns[SHED_STEPS];
 };
@@ -73,6 +74,13 @@ struct process_usage governor_measure(const struct governor *governor)
     usage.resident_bytes += governor->fixed_kernel_bytes + holdings.stack_map_bytes +
                             programs_thread_bytes(governor->programs);
     return usage;
+}
+
+uint64_t governor_room_for_copies(const struct governor *governor)
+{
+    uint64_t backlog_bytes = governor->programs->budget.backlog_bytes;
+    uint64_t left_bytes = excess_of(governor->config->memory_bytes, governor->lasting_bytes);
+    return CLAMP(left_bytes, backlog_bytes / 4, backlog_bytes / 4 * 3);
 }
 
 uint64_t governor_due_ns(const struct governor *governor)
@@ -144,10 +152,13 @@ static uint64_t descriptors_wanted(struct governor *governor, uint64_t now_ns)
 static void judge(struct governor *governor, uint64_t now_ns)
 {
     const struct config *config = governor->config;
+    /* Copies are soon gone, and get only the room that is left, so nothing is shed for them. */
+    uint64_t passing_bytes = resolver_holdings(governor->resolver).waiting_record_bytes;
     struct process_usage usage = governor_measure(governor);
+    governor->lasting_bytes = excess_of(usage.resident_bytes, passing_bytes);
     struct shed_load load = {
         .time_ns = now_ns,
-        .memory_bytes = usage.resident_bytes,
+        .memory_bytes = governor->lasting_bytes,
         .memory_limit = config->memory_bytes,
         .descriptors = descriptors_wanted(governor, now_ns),
         .descriptor_limit = descriptors_for_keeping(),

@@ -180,9 +180,9 @@ static void end_span(struct capture *capture, uint64_t time_ns, bool for_everyon
 static void advance(struct capture *capture, uint64_t until_ns)
 {
     uint64_t backlog_bytes = resolver_backlog_bytes(capture->resolver);
-    uint64_t most_bytes = capture->programs->budget.backlog_bytes;
-    capture->drops_copies = backlog_bytes > most_bytes / 4 * 3;
-    programs_set_behind(capture->programs, backlog_bytes > most_bytes / 8 * 3);
+    uint64_t room_bytes = governor_room_for_copies(capture->governor);
+    capture->drops_copies = backlog_bytes > room_bytes;
+    programs_set_behind(capture->programs, backlog_bytes > room_bytes / 2);
     capture->drained_ns = until_ns;
     ring_buffer__consume(capture->sample_ring);
     sideband_drain(capture->events, capture->batch);

@@ -23,11 +23,12 @@ struct resolver {
     struct pipeline pipeline;
     GThread *thread;
     GAsyncQueue *queue;
-    atomic_uint_fast64_t backlog_bytes, synced_ticket, stack_map_bytes;
+    atomic_uint_fast64_t backlog_bytes, synced_ticket, stack_map_bytes, waiting_record_bytes;
     atomic_bool window_full, wishes_sync;
     struct flight *flight;
     int sync_fd;
     bool asked_to_end_window;
+    uint64_t highest_backlog_bytes; /* since memory was last given back */
     uint64_t expired_ns, counted_failures, counted_restarts, counted_errands, counted_refusals;
     struct steal_meter steal;
 
@@ -149,6 +150,21 @@ static void take_batch(struct resolver *resolver, struct batch *batch)
     }
 }
 
+/* A backlog is many small blocks, which the allocator would keep when it has gone. */
+static void release_batch(struct resolver *resolver, struct batch *batch)
+{
+    size_t bytes = batch_bytes(batch), record_bytes = batch->bytes->len;
+    batch_free(batch);
+    resolver->highest_backlog_bytes = MAX(resolver->highest_backlog_bytes, resolver->backlog_bytes);
+    uint64_t left_bytes = resolver->backlog_bytes -= bytes;
+    resolver->waiting_record_bytes -= record_bytes;
+    if (resolver->highest_backlog_bytes >
+        left_bytes + resolver->pipeline.programs->budget.backlog_bytes / 8) {
+        resolver->highest_backlog_bytes = 0;
+        malloc_trim(0);
+    }
+}
+
 static void *run(void *data)
 {
     struct resolver *resolver = data;
@@ -167,8 +183,7 @@ static void *run(void *data)
         struct batch *batch = g_async_queue_pop(resolver->queue);
         take_batch(resolver, batch);
         stop = batch->end == BATCH_STOP;
-        resolver->backlog_bytes -= batch_bytes(batch);
-        batch_free(batch);
+        release_batch(resolver, batch);
     }
     return NULL;
 }
@@ -255,6 +270,7 @@ void resolver_free(struct resolver *resolver)
 void resolver_submit(struct resolver *resolver, struct batch *batch)
 {
     resolver->backlog_bytes += batch_bytes(batch);
+    resolver->waiting_record_bytes += batch->bytes->len;
     g_async_queue_push(resolver->queue, batch);
 }
 
@@ -298,7 +314,8 @@ uint64_t resolver_take_synced_ticket(struct resolver *resolver)
 
 struct resolver_holdings resolver_holdings(struct resolver *resolver)
 {
-    return (struct resolver_holdings){resolver->pipeline.elf_reader, resolver->stack_map_bytes};
+    return (struct resolver_holdings){resolver->pipeline.elf_reader, resolver->stack_map_bytes,
+                                      resolver->waiting_record_bytes};
 }
 
 struct resolver_status resolver_status(struct resolver *resolver)

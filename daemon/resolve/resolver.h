@@ -41,10 +41,10 @@ struct jvm_maps *resolver_jvm_maps(const struct resolver *resolver);
 int resolver_sync_fd(const struct resolver *resolver);
 uint64_t resolver_take_synced_ticket(struct resolver *resolver);
 
-/* What it holds outside this process. */
 struct resolver_holdings {
     const struct elf_reader *elf_reader;
     uint64_t stack_map_bytes;
+    uint64_t waiting_record_bytes; /* in its backlog; a large one is mostly copies of stacks */
 };
 struct resolver_holdings resolver_holdings(struct resolver *resolver);
 
