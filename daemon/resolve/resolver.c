@@ -156,7 +156,7 @@ static void release_batch(struct resolver *resolver, struct batch *batch)
     size_t bytes = batch_bytes(batch), record_bytes = batch->bytes->len;
     batch_free(batch);
     resolver->highest_backlog_bytes = MAX(resolver->highest_backlog_bytes, resolver->backlog_bytes);
-    uint64_t left_bytes = resolver->backlog_bytes -= bytes;
+    uint64_t left_bytes = atomic_fetch_sub(&resolver->backlog_bytes, bytes) - bytes;
     resolver->waiting_record_bytes -= record_bytes;
     if (resolver->highest_backlog_bytes >
         left_bytes + resolver->pipeline.programs->budget.backlog_bytes / 8) {
