@@ -2,7 +2,7 @@
 
 Usage: tests/isolate folding.py [RUNS]
 profd has met each program once before. Its figure runs until it has published the
-window and stopped. perf's is that of `perf record --call-graph dwarf` and `perf script`.
+window and stopped. perf has `perf record --call-graph dwarf` and `perf script`.
 """
 import os
 import signal
@@ -32,7 +32,7 @@ PROGRAMS: dict[str, Program] = {
 def cpu_seconds_to_end(process: Process, how: int) -> float:
     process.send_signal(how)
     _, process.returncode, used = os.wait4(process.pid, 0)
-    return used.ru_utime + used.ru_stime
+    return float(used.ru_utime + used.ru_stime)
 
 
 def by_profd(program: Program, home: Path) -> float:
@@ -44,7 +44,7 @@ def by_profd(program: Program, home: Path) -> float:
             program(home)
         seconds = cpu_seconds_to_end(profd.process, signal.SIGTERM) - start_ns / 1e9
     samples: int = sum(window["samples"]["total"] for window in profd.windows())
-    return seconds * 1e6 / (samples - before)
+    return seconds * 1e6 / (samples - int(before))
 
 
 def by_perf(program: Program, home: Path) -> float:

@@ -9,7 +9,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, Callable
+from typing import Any, Callable, Sequence
 
 import programs
 from harness import FIXTURES, PROFCTL, WORKLOADS, Process, Profd, run, wait_for, work
@@ -54,7 +54,7 @@ def idle() -> list[list[str]]:
     ]
 
 
-def repeat(jobs: list[Callable[[Path], None]], seconds: float) -> None:
+def repeat(jobs: Sequence[Callable[[Path], None]], seconds: float) -> None:
     """Runs them side by side, each again and again."""
     deadline = time.monotonic() + seconds
 
@@ -105,7 +105,7 @@ def mixed() -> list[list[str]]:
             profd.ctl("record", "start", "mixed")
             repeat([*jobs, programs.redis], 5)
             profd.ctl("record", "stop", "mixed", "-o", recording)
-    most = max(statuses, key=lambda status: status["memory_bytes"])
+    most = max(statuses, key=lambda status: int(status["memory_bytes"]))
     sched = json.loads(run(PROFCTL, "sched", "--from", recording, "--json").stdout)
     switches = sum(cpu["switches"] for cpu in sched["cpus"])
     return [

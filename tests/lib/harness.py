@@ -208,7 +208,7 @@ class Profd(Client):
             return False
 
     def cpu_ns(self) -> int:
-        """Of the daemon and its ELF reader. Unlike a status, asking costs them nothing."""
+        """Of the daemon and its ELF reader. Asking costs them nothing."""
         pid = self.process.pid
         lists = Path(f"/proc/{pid}/task").glob("*/children")
         pids = [pid, *(int(child) for at in lists for child in at.read_text().split())]
