@@ -63,8 +63,10 @@ bool extra_clock_renew(struct extra_clock *clock, uint32_t cpu, GError **error)
 
 bool extra_clock_set_rate(struct extra_clock *clock, uint32_t hz, GError **error)
 {
-    if (!hz)
+    if (!hz) {
         stop(clock);
+        return true;
+    }
     if (hz == clock->hz)
         return true;
     clock->hz = hz;

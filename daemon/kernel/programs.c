@@ -134,19 +134,22 @@ static bool run_once(const struct bpf_program *program, uint64_t argument)
     return bpf_prog_test_run_opts(bpf_program__fd(program), &run) == 0;
 }
 
-static bool can_apply_scope(const struct programs *programs, const struct config *config,
-                            GError **error)
+static bool can_apply_cgroup_rules(const struct programs *programs, const struct config *config,
+                                   GError **error)
 {
     if (programs->reads_kernel)
         return cgroup_scope_check(config, error);
-    if (!programs->sees_whole_host)
-        return fail(
-            error, EPERM,
-            UNREADABLE_KERNEL
-            ", so profd cannot tell which tasks are in this PID namespace; run it in the host's");
     return config->include_cgroups->len + config->exclude_cgroups->len == 0 ||
            fail(error, EPERM,
                 UNREADABLE_KERNEL ", so include-cgroup and exclude-cgroup cannot be applied");
+}
+
+static bool can_tell_pids(const struct programs *programs, GError **error)
+{
+    return programs->reads_kernel || programs->sees_whole_host ||
+           fail(error, EPERM,
+                UNREADABLE_KERNEL ", so profd cannot tell which tasks are in this PID namespace; "
+                                  "run it in the host's");
 }
 
 struct programs *programs_load(const struct config *config, GError **error)
@@ -157,6 +160,8 @@ struct programs *programs_load(const struct config *config, GError **error)
     programs->mappings = array_of(struct iovec);
     programs->reads_kernel = kernel_is_readable();
     programs->limitations = limitations_find(programs->reads_kernel);
+    if (!can_apply_cgroup_rules(programs, config, error))
+        return NULL;
     programs->possible_cpus = (uint32_t)MAX(libbpf_num_possible_cpus(), 1);
     programs->budget = budget_share_out(config->memory_bytes, programs->possible_cpus);
     if (programs->reads_kernel || user_reads_keep())
@@ -176,7 +181,7 @@ struct programs *programs_load(const struct config *config, GError **error)
         return NULL;
     }
     programs->sees_whole_host = programs->skeleton->bss->own_pid_level == 0;
-    return can_apply_scope(programs, config, error) ? g_steal_pointer(&programs) : NULL;
+    return can_tell_pids(programs, error) ? g_steal_pointer(&programs) : NULL;
 }
 
 void programs_free(struct programs *programs)

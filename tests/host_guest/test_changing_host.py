@@ -59,7 +59,7 @@ def test_a_cpu_is_profiled_whenever_it_is_online(start_profd, spawn, cleanup):
     set_online(profd, True)
     assert_second_cpu_is_profiled(profd, spawn)
 
-    # Its records of mappings are all that is left of a process that profd was too late for.
+    # Of a process that has gone, only the CPU's records give the mappings.
     profd.process.send_signal(signal.SIGSTOP)
     gone = work(*ON_SECOND_CPU, *SPIN)
     profd.process.send_signal(signal.SIGCONT)

@@ -12,7 +12,6 @@ CONTAINER = "c0ffee12" * 8
 
 @pytest.fixture(scope="module")
 def profd(tmp_path_factory):
-    assert Path("/sys/devices/system/cpu/possible").read_text() == "0-127\n"
     assert "cgroup2" not in Path("/proc/mounts").read_text()
     flags = ["--memory", "auto", "--exclude-cgroup", "/secret"]
     with Profd(tmp_path_factory.mktemp("profd"), *flags) as daemon:
@@ -26,6 +25,7 @@ def spin_in(cgroup):
 
 
 def test_it_works_within_its_default_memory(profd, spawn):
+    assert Path("/sys/devices/system/cpu/possible").read_text() == "0-127\n"
     assert_profiles(profd)
     waiter = spawn(WORKLOADS / "waits", "mutex")
     await_stacks(profd, "hold_lock", "--kind", "wakeup", "--pid", waiter.pid)
@@ -57,8 +57,8 @@ def test_an_excluded_cgroup_is_left_out(profd):
 
 
 def test_a_scope_that_cannot_be_applied_is_refused():
-    (CGROUPS / "memory/elsewhere").mkdir()
-    assert "memory hierarchy" in refusal("--exclude-cgroup", "/elsewhere")
+    (CGROUPS / "devices/elsewhere").mkdir()
+    assert "devices hierarchy" in refusal("--exclude-cgroup", "/elsewhere")
     assert "write /shop" in refusal("--include-cgroup", CGROUPS / "pids/shop")
 
 
