@@ -10,7 +10,9 @@
 #include "take_stack.h"
 #include "threads.h"
 
-bool take_blocked_stacks; /* set once every CPU can be nudged */
+/* Set once every CPU can be nudged. Each waking reads it, so it is apart from what CPUs write. */
+bool take_blocked_stacks SEC(".data.wakings");
+
 const volatile __u64 started_ns;
 
 struct {

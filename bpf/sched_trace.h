@@ -11,7 +11,7 @@ static __always_inline void note_leaving(struct thread_state *state, enum sched_
     if (state->stack_is_due || (state->blocked_ns && state->blocked_ns != NOT_BLOCKED))
         count_lost_block();
     if (how == LEAVE_DEAD && state->counted)
-        __sync_fetch_and_add(&threads_with_state, -1);
+        count_threads(-1);
     state->blocked_ns = how == LEAVE_RUNNABLE ? NOT_BLOCKED : now;
     state->uninterruptible = how == LEAVE_UNINTERRUPTIBLE;
     state->stack_is_due = false;

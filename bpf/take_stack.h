@@ -1,16 +1,10 @@
 /* Takes the current thread's stacks, and sends them as a sample. */
 #pragma once
 
+#include "counts.h"
 #include "scope.h"
 #include "stack_copy.h"
 #include "stack_map.h"
-
-struct {
-    __uint(type, BPF_MAP_TYPE_ARRAY);
-    __uint(map_flags, BPF_F_MMAPABLE);
-    __type(key, __u32);
-    __type(value, struct sampler_counts);
-} sampler_counts SEC(".maps");
 
 struct {
     __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
@@ -24,12 +18,6 @@ enum {
     COPIES_PER_DOORBELL = 32,
     STALL_NS = 20000000
 };
-
-static __always_inline struct sampler_counts *own_counts(void)
-{
-    __u32 cpu = bpf_get_smp_processor_id();
-    return bpf_map_lookup_elem(&sampler_counts, &cpu);
-}
 
 /* With no frames yet. */
 static __always_inline struct walk *begin_sample(enum scratch scratch, enum sample_purpose purpose)

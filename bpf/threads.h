@@ -1,6 +1,7 @@
 /* What is kept with each thread. It is described to the daemon once, and again when it changes. */
 #pragma once
 
+#include "counts.h"
 #include "sched_ring.h"
 #include "scope.h"
 
@@ -37,7 +38,12 @@ struct {
 } thread_states SEC(".maps");
 
 /* Few kernels say how much memory a task storage takes. */
-__s64 threads_with_state;
+static __always_inline void count_threads(int more)
+{
+    struct sampler_counts *counts = own_counts();
+    if (counts)
+        counts->threads_with_state += more;
+}
 
 static __always_inline struct thread_state *state_of(struct task_struct *task)
 {
@@ -84,7 +90,7 @@ static __noinline __u32 announce(struct task_struct *task, __u64 now)
         return former;
     if (state && !state->counted) {
         state->counted = true;
-        __sync_fetch_and_add(&threads_with_state, 1);
+        count_threads(1);
     }
     if (state && !state->blocked_ns && task->__state == TASK_RUNNING)
         state->blocked_ns = NOT_BLOCKED;

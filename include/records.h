@@ -141,6 +141,7 @@ struct sampler_counts {
     __u64 probing;
     __u64 shed, thinned_ticks[2]; /* of the regular clock, and the extra one */
     __u64 hotplugs, hotplug_ns;   /* how often it came or went, and when it last did */
-    __u64 unused[7];
+    __s64 threads_with_state;     /* those that began here, less those that ended here */
+    __u64 unused[6];
 };
 _Static_assert(sizeof(struct sampler_counts) % 64 == 0, "CPUs share no cache line");

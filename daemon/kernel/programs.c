@@ -208,7 +208,7 @@ static void start_blocked_stacks(struct programs *programs)
         g_ptr_array_add(programs->limitations, g_strdup(error->message));
         return;
     }
-    programs->takes_blocked_stacks = programs->skeleton->bss->take_blocked_stacks = true;
+    programs->takes_blocked_stacks = programs->skeleton->data_wakings->take_blocked_stacks = true;
 }
 
 bool programs_attach(struct programs *programs, GError **error)
@@ -247,7 +247,7 @@ void programs_set_behind(struct programs *programs, bool behind)
 
 void programs_shed(struct programs *programs, bool blocked_stacks, uint32_t ticks_per_sample)
 {
-    programs->skeleton->bss->take_blocked_stacks =
+    programs->skeleton->data_wakings->take_blocked_stacks =
         programs->takes_blocked_stacks && !blocked_stacks;
     programs->skeleton->data->ticks_per_sample = ticks_per_sample;
 }
@@ -327,5 +327,8 @@ uint64_t programs_thread_bytes(const struct programs *programs)
     enum {
         BYTES_PER_THREAD = 384
     };
-    return BYTES_PER_THREAD * read_once(programs->skeleton->bss->threads_with_state);
+    int64_t threads = 0;
+    for (uint32_t cpu = 0; cpu < programs->possible_cpus; cpu++)
+        threads += read_once(programs->sampler_counts[cpu].threads_with_state);
+    return BYTES_PER_THREAD * MAX(threads, 0);
 }
