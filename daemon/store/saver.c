@@ -173,7 +173,10 @@ static GList *hand_over(struct saver *saver, GList *link)
     return next;
 }
 
-/* A failure holds up no later window. Returns whether any was handed over. */
+/*
+ * Returns whether any window was handed over. After a failure, the ended windows that have no file
+ * yet are left for another round: there can be thousands.
+ */
 static bool save_all(struct saver *saver, GError **error)
 {
     bool any = false;
@@ -181,7 +184,7 @@ static bool save_all(struct saver *saver, GError **error)
         struct held_window *held = link->data;
         saver->saving = held;
         bool has_ended = held->window.state != WINDOW_OPEN;
-        if (has_work(held))
+        if (has_work(held) && !(*error && has_ended && held->file.fd < 0))
             write_pieces(saver, held, *error ? NULL : error);
         bool is_saved = has_ended && held->file.synced == held->length;
         link = is_saved ? hand_over(saver, link) : link->next;

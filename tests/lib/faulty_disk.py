@@ -1,8 +1,8 @@
 """Usage: faulty_disk.py DIRECTORY MOUNT_POINT JOURNAL
 
 A FUSE view of a directory, which writes each change and sync to a journal. A line of
-input makes it "read-only", "slow" or "well". SIGSTOP makes it hang, until it is continued
-or killed.
+input makes it "read-only", "slow" or "well". SIGSTOP makes it hang, until it is
+continued or killed.
 """
 import errno
 import os
