@@ -1,4 +1,4 @@
-"""CPUs, the clock and restrictions change. Lockdown cannot be undone, so it comes last."""
+"""CPUs, the clock and restrictions change. Lockdown is for good, so it comes last."""
 import re
 import signal
 import time
@@ -128,7 +128,7 @@ def test_clock_steps_cost_no_window(start_profd, cleanup):
     for pid in pids:
         result = profd.ctl("snapshot", "--since", "400d", "--pid", pid)
         assert ";leaf" in result.stdout
-    # Each window starts where the one before it ended, but for the steps and the restart.
+    # Each starts where the one before it ended, but for the steps and the restart.
     windows = profd.report("list")["windows"]
     jumps = [b["start_ns"] - a["end_ns"] for a, b in zip(windows, windows[1:])]
     back, forward, restart = [jump / 1e9 for jump in jumps if abs(jump) > 20e6]
