@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from harness import HZ, WORKLOADS, Process, Profd, wait_for
-from outputs import answers_of, files_of, holding, unpack
+from outputs import answers_of, chunks, files_of, holding, unpack
 
 SECRETS = {"stack": "Zq7stack", "environment": "Zq7envir", "arguments": "Zq7argum"}
 ON_ONE_CPU = ["taskset", "-c", max(os.sched_getaffinity(0))]
@@ -21,12 +21,24 @@ def keep_secret(secret):
     input()
 keep_secret(input())
 """
+LOCATIONS = 20
 KERNEL_HALF = range(0xFFFF << 48, (1 << 64) - (1 << 24))
 
 
 def varint(number):
     groups = [number >> shift & 127 for shift in range(0, number.bit_length(), 7)]
     return bytes([*(group | 128 for group in groups[:-1]), groups[-1]])
+
+
+def number_of(groups):
+    return sum((byte & 127) << 7 * i for i, byte in enumerate(groups))
+
+
+def signed_offsets(data):
+    """As a signed number, a kernel address is as short as many a harmless one."""
+    locations = b"".join(payload for kind, payload in chunks(data) if kind == LOCATIONS)
+    numbers = map(number_of, re.findall(rb"[\x80-\xff]*[\x00-\x7f]", locations))
+    return [(n >> 1 ^ -(n & 1)) % (1 << 64) for n in numbers]
 
 
 def spellings(word):
@@ -42,8 +54,8 @@ def kernel_addresses(data, text):
         int(n, 16) for n in re.findall(rb"(?i)\b(?:0x)?(ffff[0-9a-f]{12})\b", data)
     ]
     found += [int(n) for n in re.findall(rb"\b18446\d{15}\b", data)]
-    for groups in re.findall(rb"[\x80-\xff]{7}\xff\xff\x01", data):
-        found.append(sum((byte & 127) << 7 * i for i, byte in enumerate(groups)))
+    found += map(number_of, re.findall(rb"[\x80-\xff]{7}\xff\xff\x01", data))
+    found += signed_offsets(data)
     words = re.findall(rb"(?s)(?=(.{6}\xff\xff))", data)
     raw = [int.from_bytes(word, "little") for word in words]
     return [n for n in found if n in KERNEL_HALF] + [n for n in raw if n in text]

@@ -5,29 +5,30 @@ import re
 import struct
 import zlib
 from pathlib import Path
+from typing import Iterator
 
 from harness import Profd
 
 PREAMBLE_BYTES = 32
-CHUNK_HEADER = struct.Struct("<3xBI12x")
+CHUNK_HEADER = struct.Struct("<2xBBI12x")
 KINDS = ["cpu", "offcpu", "wall"]
 OF_EACH_KIND = ["folded", "pprof", "speedscope"]
 OF_ALL_KINDS = ["perfetto", "schedviz", "html", "rec"]
 
 
-def unpack_recording(data: bytes) -> bytes:
-    parts, at = [data], PREAMBLE_BYTES
-    while at + CHUNK_HEADER.size <= len(data):
-        compressed, size = CHUNK_HEADER.unpack_from(data, at)
+def chunks(data: bytes) -> Iterator[tuple[int, bytes]]:
+    """The types and payloads of the recording that data starts with, if it does."""
+    at = PREAMBLE_BYTES
+    while data.startswith(b"\xc7\x9d", at) and at + CHUNK_HEADER.size <= len(data):
+        kind, compressed, size = CHUNK_HEADER.unpack_from(data, at)
         at += CHUNK_HEADER.size + size
-        if compressed:
-            parts.append(zlib.decompressobj().decompress(data[at - size : at]))
-    return b"".join(parts)
+        stored = data[at - size : at]
+        yield kind, zlib.decompressobj().decompress(stored) if compressed else stored
 
 
 def unpack(data: bytes) -> bytes:
     if data.startswith(b"\x89PROFD"):
-        return unpack_recording(data)
+        return data + b"".join(payload for _, payload in chunks(data))
     if data.startswith(b"\x1f\x8b"):
         return gzip.decompress(data)
     if page := re.search(rb'<script id="data"[^>]*>([^<]*)', data):
