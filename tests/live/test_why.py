@@ -229,20 +229,31 @@ def test_the_states_add_up_to_each_lifetime(cases):
     assert sum(wall.values()) * 1000 == pytest.approx(total_ns, rel=0.01)
 
 
-def test_blocked_time_per_stack_is_true(profd, spawn):
+def untrue_naps(profd, mix):
     """For profd a block ends as its waking begins; for the kernel, microseconds later.
 
     So the truth lies between the time asked for and what the kernel's figures leave.
     """
-    mix = spawn(WAITS, "mix", 3)
     asked = {"nap_50us": 0.75e9, "nap_5ms": 0.75e9, "nap_500ms": 1.5e9}
     kernel = dict(zip(asked, map(int, mix.read_line().split())))
     profile = profd.snapshot("--pid", mix.pid, "--kind", "offcpu")
-    print(profile.most_common(10))
+    print(kernel, profile.most_common(10))
     for function in asked:
         us = sum(count for stack, count in profile.items() if function in stack)
         least_ns = min(asked[function], kernel[function])
-        assert 0.95 * least_ns < us * 1000 < 1.05 * kernel[function], function
+        if not 0.95 * least_ns < us * 1000 < 1.05 * kernel[function]:
+            yield function
+
+
+def test_blocked_time_per_stack_is_true(profd, spawn):
+    """One stack is a third of the longest naps, so a counted loss earns another try."""
+    for _ in range(3):
+        before = profd.status()["blocked_stacks"]
+        untrue = list(untrue_naps(profd, spawn(WAITS, "mix", 3)))
+        after = profd.status()["blocked_stacks"]
+        if not untrue or all(after[n] == before[n] for n in ("lost", "truncated")):
+            break
+    assert not untrue
 
 
 def test_every_stall_of_a_fast_switcher_is_caught(profd, spawn):
