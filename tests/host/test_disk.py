@@ -169,7 +169,8 @@ def test_a_kill_at_any_moment_loses_at_most_five_seconds(start_profd, spawn, tmp
         # A long window has much to lose, and a short one is often being published.
         window, longest = [("1h", 12), ("1s", 3)][number % 2]
         begun_ns = time.time_ns()
-        profd = start_profd("--window", window, home=tmp_path)
+        # An incident, like a query, would cause a flush with every sleeper in it.
+        profd = start_profd("--window", window, "--trigger-wait", "off", home=tmp_path)
         ready_ns = time.time_ns()
         objects = bpf_objects(profd.process.pid)
         assert {"prog", "map"} <= {kind for kind, _ in objects}
