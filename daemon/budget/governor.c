@@ -76,7 +76,7 @@ struct process_usage governor_measure(const struct governor *governor)
     return usage;
 }
 
-uint64_t governor_room_for_copies(const struct governor *governor)
+uint64_t governor_spare_bytes(const struct governor *governor)
 {
     uint64_t backlog_bytes = governor->programs->budget.backlog_bytes;
     uint64_t left_bytes = excess_of(governor->config->memory_bytes, governor->lasting_bytes);

@@ -17,8 +17,8 @@ void governor_free(struct governor *governor);
 /* Returns the steps that hold from now on, and adds the time that each has held to health. */
 uint32_t governor_review(struct governor *governor, struct health *health);
 
-/* How large the resolver's backlog may be for copies of stacks to join it. */
-uint64_t governor_room_for_copies(const struct governor *governor);
+/* The room for what soon passes: copies of stacks in the backlog, or a window being published. */
+uint64_t governor_spare_bytes(const struct governor *governor);
 /* When the next review is due; never, unless memory is short. */
 uint64_t governor_due_ns(const struct governor *governor);
 uint32_t governor_steps(const struct governor *governor);

@@ -54,6 +54,15 @@ static void step_back(struct ladder *ladder, uint64_t now_ns)
     ladder->restored_ns = ladder->since_ns = now_ns;
 }
 
+/* From inlines on, what a step gives back is more than the margin below the limit. */
+static uint64_t calm_needed(const struct ladder *ladder, enum resource resource,
+                            const struct shed_load *load)
+{
+    bool may_not_fit = resource == RESOURCE_MEMORY && ladder->taken >> SHED_INLINES &&
+                       load->memory_bytes > load->memory_limit / 4 * 3;
+    return (uint64_t)CALM_NS << (may_not_fit ? MOST_RELAPSES : ladder->relapses);
+}
+
 static void climb(struct shed_policy *policy, enum resource resource, enum pressure pressure,
                   uint64_t patience_ns, const struct shed_load *load)
 {
@@ -70,7 +79,7 @@ static void climb(struct shed_policy *policy, enum resource resource, enum press
     if (pressure == PRESSURE_HIGH && (lasted_ns >= patience_ns || ladder->restored_ns))
         step_on(ladder, relieving[resource] & ~load->pointless, now_ns);
     else if (pressure == PRESSURE_LOW && ladder->taken &&
-             lasted_ns >= (uint64_t)CALM_NS << ladder->relapses)
+             lasted_ns >= calm_needed(ladder, resource, load))
         step_back(ladder, now_ns);
 }
 

@@ -67,6 +67,7 @@ struct batch {
     struct window_settings settings;
     uint64_t trigger_wait_ns; /* 0: off */
     uint32_t least_stack_map_entries;
+    uint64_t spare_bytes;
     uint32_t shed; /* a set of enum shed_step */
 };
 

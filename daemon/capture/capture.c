@@ -155,6 +155,7 @@ static void send_batch(struct capture *capture, uint64_t until_ns, enum batch_en
     batch->trigger_wait_ns = capture->config->trigger_wait_ns;
     batch->least_stack_map_entries = capture->config->stack_map_entries;
     batch->shed = capture->shed;
+    batch->spare_bytes = governor_spare_bytes(capture->governor);
     if (capture->timeline)
         batch->digest = timeline_take_digest(capture->timeline, until_ns);
     resolver_submit(capture->resolver, batch);
@@ -180,7 +181,7 @@ static void end_span(struct capture *capture, uint64_t time_ns, bool for_everyon
 static void advance(struct capture *capture, uint64_t until_ns)
 {
     uint64_t backlog_bytes = resolver_backlog_bytes(capture->resolver);
-    uint64_t room_bytes = governor_room_for_copies(capture->governor);
+    uint64_t room_bytes = governor_spare_bytes(capture->governor);
     capture->drops_copies = backlog_bytes > room_bytes;
     programs_set_behind(capture->programs, backlog_bytes > room_bytes / 2);
     capture->drained_ns = until_ns;

@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 #include <sys/eventfd.h>
 
+#include "base/array.h"
 #include "base/clock.h"
 #include "base/descriptors.h"
 #include "base/errand.h"
@@ -28,6 +29,7 @@ struct resolver {
     struct flight *flight;
     int sync_fd;
     bool asked_to_end_window;
+    uint64_t exited_threads;        /* in the open window */
     uint64_t highest_backlog_bytes; /* since memory was last given back */
     uint64_t expired_ns, counted_failures, counted_restarts, counted_errands, counted_refusals;
     struct steal_meter steal;
@@ -54,6 +56,7 @@ static void begin_window(struct resolver *resolver, const struct window_settings
         blocks_free(pipeline->blocks);
         pipeline->blocks = blocks_new();
     }
+    resolver->exited_threads = 0;
     resolver->asked_to_end_window = false;
     resolver->window_full = false;
 }
@@ -99,6 +102,18 @@ static void flush(struct resolver *resolver, uint64_t until_ns)
     status->stack_map = stack_table_usage(pipeline->stacks);
 }
 
+/* Publishing takes memory for each thread. Ending early helps only with those that have gone. */
+static bool is_costly_to_publish(struct resolver *resolver, const struct batch *batch)
+{
+    enum {
+        BYTES_PER_THREAD = 512
+    };
+    if (batch->digest)
+        array_each (struct rec_activity, activity, batch->digest->activities)
+            resolver->exited_threads += activity->state == REC_EXITED;
+    return resolver->exited_threads * BYTES_PER_THREAD > batch->spare_bytes;
+}
+
 static void tidy_up(struct resolver *resolver, const struct batch *batch)
 {
     struct pipeline *pipeline = &resolver->pipeline;
@@ -113,7 +128,8 @@ static void tidy_up(struct resolver *resolver, const struct batch *batch)
     /* Flushes that are held in memory have what the tables leave, and at least a quarter. */
     bool holds_much =
         window_make_room(&pipeline->window, most_bytes - MIN(bytes, most_bytes / 4 * 3));
-    if ((bytes > most_bytes || holds_much) && !resolver->asked_to_end_window)
+    bool is_costly = is_costly_to_publish(resolver, batch);
+    if ((bytes > most_bytes || holds_much || is_costly) && !resolver->asked_to_end_window)
         resolver->window_full = resolver->asked_to_end_window = true;
 
     if (batch->until_ns - resolver->expired_ns < EXPIRY_NS)

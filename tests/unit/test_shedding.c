@@ -103,6 +103,18 @@ TEST(memory_sheds_no_more_than_it_must_and_recovers)
     assert_int_equal(daemon.steps, 0);
 }
 
+TEST(a_step_that_may_not_fit_comes_back_late_but_does)
+{
+    struct daemon daemon = new_daemon();
+    daemon.memory = (struct demand){55, {[SHED_INLINES] = 12}};
+    run(&daemon, 5);
+    daemon.memory.unless_shed[SHED_INLINES] = 0;
+    run(&daemon, 70);
+    assert_true(shed_has(daemon.steps, SHED_INLINES));
+    run(&daemon, 20);
+    assert_int_equal(daemon.steps, 0);
+}
+
 TEST(a_load_that_lasts_is_tried_ever_more_rarely)
 {
     struct daemon daemon = new_daemon();
@@ -157,6 +169,7 @@ int main(void)
         cmocka_unit_test(ordinary_use_and_bursts_shed_nothing),
         cmocka_unit_test(a_slow_cpu_gets_longer_bursts_and_the_same_average),
         cmocka_unit_test(memory_sheds_no_more_than_it_must_and_recovers),
+        cmocka_unit_test(a_step_that_may_not_fit_comes_back_late_but_does),
         cmocka_unit_test(a_load_that_lasts_is_tried_ever_more_rarely),
         cmocka_unit_test(only_the_cpu_budget_thins_samples),
         cmocka_unit_test(cpu_averages_its_budget_under_any_load_that_can_be_shed),

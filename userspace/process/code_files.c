@@ -174,7 +174,7 @@ static struct code_file *find_file(struct code_files *files, const struct mappin
     if (fd >= 0)
         identity = identity_of(&facts.status);
     struct code_file *file = g_hash_table_lookup(files->by_identity, &identity);
-    bool lacks_descriptor = error && error->code == EMFILE;
+    bool lacks_descriptor = fd < 0 && error->code == EMFILE;
     files->await_descriptors |= lacks_descriptor;
     if (file) {
         errands_close(files->errands, &fd);
