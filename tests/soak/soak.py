@@ -125,7 +125,7 @@ def apply_load(profd: Profd, accounts: Accounts, seconds: float) -> list[Reading
 
 
 def growth(values: list[int]) -> int:
-    """From the middle third to the last. A leak lifts both the troughs and the peaks."""
+    """From the middle third to the last. A leak lifts both troughs and peaks."""
     third = len(values) // 3
     middle, last = values[third:-third], values[-third:]
     return min(min(last) - min(middle), max(last) - max(middle))
@@ -157,12 +157,12 @@ def judge_holdings(
         (growth(memory) <= 4 * MIB, f"memory grew by {growth(memory) / MIB:.1f} MiB"),
         (
             max(descriptors) <= first["descriptor_budget"],
-            f"descriptors were at most {max(descriptors)} of {first['descriptor_budget']}",
+            f"at most {max(descriptors)} of {first['descriptor_budget']} descriptors",
         ),
         (growth(descriptors) <= 64, f"descriptors grew by {growth(descriptors)}"),
         (
             rested.descriptors <= first["descriptors"] + 16,
-            f"{rested.descriptors} descriptors at rest, and {first['descriptors']} at first",
+            f"{rested.descriptors} descriptors at rest; {first['descriptors']} at first",
         ),
     ]
 
@@ -188,7 +188,7 @@ def judge_counts(
     unnamed, late = 100, 2
     return [
         (
-            # The kernel leaves out the last moments of a process that is reaped at once.
+            # CPU time lacks the last moments of a process that is reaped at once.
             due - blur <= kept + lost <= 1.1 * due + blur,
             f"samples: {kept:,} kept and {lost:,} lost, for CPU time worth {due:,.0f}",
         ),
@@ -229,7 +229,7 @@ def soak(seconds: float) -> list[tuple[bool, str]]:
     print({name: n for name, n in accounts.counts.items() if "shed." in name})
 
     due = (cpu_seconds_so_far() - started_cpu) * first["hz"]
-    # A burst may run a minute and a quarter ahead of the budget, and steps take a while.
+    # A burst may run 75 s ahead of the budget, and steps take a while.
     allowed = first["cpu_budget_percent"] / 100 * (elapsed + 90)
     return [
         *judge_holdings(readings, first, rested),
