@@ -271,12 +271,29 @@ static void an_output_file_is_whole_or_untouched(void **state G_GNUC_UNUSED)
     assert_prints("profctl snapshot --from a.rec >/dev/full; echo $?", "1\n", "No space left");
 }
 
+static void inlined_frames_cannot_multiply_without_end(G_GNUC_UNUSED void **state)
+{
+    struct source_frame frames[256] = {{.function = "real"}};
+    for (size_t i = 1; i < G_N_ELEMENTS(frames); i++)
+        frames[i].function = "inlined";
+    struct scene scene = scene_begin("a.rec", 10, 49);
+    uint32_t stack = 0;
+    for (int i = 0; i < 1000; i++)
+        stack = push(&scene, stack, (struct rec_module){.path = "/bin/app"},
+                     (struct rec_location){.frames = frames, .frame_count = G_N_ELEMENTS(frames)});
+    scene_samples(&scene, 11, scene_process(&scene, 7, "app", NULL), stack, 1);
+    scene_end(&scene, 12);
+    assert_prints("profctl snapshot --from a.rec | grep -o real | wc -l", "1000\n", NULL);
+    assert_prints("profctl snapshot --from a.rec | grep -o inlined | wc -l", "4080\n", NULL);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         SCENE_TEST(frames_are_marked_by_kind),
         SCENE_TEST(only_window_files_have_the_service_in_front),
         SCENE_TEST(by_adds_a_root_frame),
+        SCENE_TEST(inlined_frames_cannot_multiply_without_end),
         SCENE_TEST(counts_scale_to_the_latest_rate),
         SCENE_TEST(fractions_of_a_count_keep_the_total),
         SCENE_TEST(unsafe_names_are_respelt_then_merged),

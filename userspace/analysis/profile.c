@@ -24,6 +24,8 @@ enum {
     MARK_TRUNCATED = 1,
     MARK_UNINTERRUPTIBLE = 2,
     MARK_SETS = 4,
+    /* Deep stacks of deeply inlined code would otherwise make lines of hundreds of megabytes. */
+    DEPTH_WITH_INLINES = 4096,
 };
 
 /* Stand for the stack of time that has none. No recording has that many. */
@@ -50,7 +52,7 @@ struct translator {
     uint32_t *first_name; /* by location: where its names start in names, or 0 */
     GArray *names;        /* each location's end with 0 */
     struct {
-        uint32_t base, node;
+        uint32_t base, node, depth;
     } * latest; /* by stack */
     GArray *path;
     GString *label;
@@ -242,11 +244,15 @@ static uint32_t node_of(struct translator *translator, const struct placed_stack
     }
 
     uint32_t node = stack ? translator->latest[stack].node : placed->base;
+    uint32_t depth = stack ? translator->latest[stack].depth : 0;
     for (uint32_t i = translator->path->len; i--;) {
         stack = g_array_index(translator->path, uint32_t, i);
         uint32_t location = recording_stack(translator->recording, stack)->location;
-        for (const uint32_t *name = names_of_location(translator, location); *name; name++)
+        const uint32_t *name = names_of_location(translator, location);
+        do
             node = call_tree_child(translator->profile->tree, node, *name);
+        while (++depth < DEPTH_WITH_INLINES && *++name);
+        translator->latest[stack].depth = depth;
         translator->latest[stack].base = placed->base;
         translator->latest[stack].node = node;
     }
