@@ -162,7 +162,7 @@ def judge_holdings(
         (growth(descriptors) <= 64, f"descriptors grew by {growth(descriptors)}"),
         (
             rested.descriptors <= first["descriptors"] + 16,
-            f"{rested.descriptors} descriptors at rest; {first['descriptors']} at first",
+            f"{rested.descriptors} open at rest; {first['descriptors']} at first",
         ),
     ]
 
