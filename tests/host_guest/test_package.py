@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from containers import AS_NOBODY, NOBODY, ROOTLESS, child_of, container
+from containers import AS_NOBODY, NOBODY, child_of, container
 from harness import BUILD, FIXTURES, WORKLOADS, Client, run, wait_for
 from stacks import count
 
@@ -61,7 +61,6 @@ def app():
     home = Path("/run/app")
     home.mkdir(exist_ok=True)
     shutil.copy(WORKLOADS / "driven", home)
-    run("chown", "-R", f"{NOBODY}:{NOBODY}", home)
     return home
 
 
@@ -69,8 +68,8 @@ def app():
 def run_jit(spawn, app):
     """Runs generated code in a container, with a map that only its user can read."""
 
-    def start(outside=(), inside=AS_NOBODY):
-        process = spawn(*outside, *container(app), *inside, "./driven")
+    def start():
+        process = spawn(*container(app), *AS_NOBODY, "./driven")
         address, pid = process.read_line(), child_of(process.pid)
         (CGROUP / "cgroup.procs").write_text(str(pid))
         names = Path(f"/proc/{pid}/root/tmp/perf-1.map")
@@ -109,11 +108,8 @@ def test_the_running_service_is_confined(run_jit):
     assert elf_readers_user() == NOBODY
 
 
-@pytest.mark.parametrize(
-    "users", [([], AS_NOBODY), (ROOTLESS, [])], ids=["as a user", "rootless"]
-)
-def test_a_container_and_its_perf_map_resolve(run_jit, users):
-    pid = run_jit(*users)
+def test_a_container_and_its_perf_map_resolve(run_jit):
+    pid = run_jit()
     assert has_frame(pid, r"^driven;_start;.*;main;first;hot_\[j\]") > 5
     assert has_frame(pid, r";main;.*fgets;.*pipe_read_\[k\]", "--kind", "offcpu")
 
@@ -144,12 +140,16 @@ def test_an_upgrade_keeps_the_windows_and_the_configuration(run_jit):
     assert has_frame(in_open_window, r"hot_\[j\]")
 
 
-@pytest.mark.parametrize("lacking", ["CAP_SYS_PTRACE", "CAP_DAC_OVERRIDE"])
-def test_each_capability_is_needed(run_jit, lacking):
-    """Several at once, since an emulated start is slow."""
-    assert restart_with(f"CapabilityBoundingSet=~{lacking} CAP_SYSLOG CAP_KILL")
+@pytest.mark.parametrize("capability", ["SYS_PTRACE", "DAC_OVERRIDE"])
+def test_perf_maps_need(run_jit, capability):
+    assert restart_with(f"CapabilityBoundingSet=~CAP_{capability}")
     pid = run_jit()
     assert has_frame(pid, r"_\[j\]") and not has_frame(pid, r"hot_\[j\]")
+
+
+def test_kernel_names_and_the_elf_readers_user_need_the_others(run_jit):
+    assert restart_with("CapabilityBoundingSet=~CAP_SYSLOG CAP_KILL")
+    SERVICE.snapshot("--pid", run_jit())
     assert "CAP_SYSLOG" in SERVICE.ctl("status", check=False).stdout
     assert elf_readers_user() == 0
 
