@@ -10,8 +10,6 @@ static __always_inline void note_leaving(struct thread_state *state, enum sched_
     /* It came back by a switch that the kernel did not report. */
     if (state->stack_is_due || (state->blocked_ns && state->blocked_ns != NOT_BLOCKED))
         count_lost_block();
-    if (how == LEAVE_DEAD && state->counted)
-        count_threads(-1);
     state->blocked_ns = how == LEAVE_RUNNABLE ? NOT_BLOCKED : now;
     state->uninterruptible = how == LEAVE_UNINTERRUPTIBLE;
     state->stack_is_due = false;
@@ -27,6 +25,8 @@ int on_switch(__u64 *arguments)
     struct identity from = identify(prev, now);
     if (from.state)
         note_leaving(from.state, how, now);
+    if (how == LEAVE_DEAD)
+        count_ended_thread(prev);
     struct identity to = identify(next, now);
     bool stack_is_due = false;
     if (to.state) {

@@ -50,6 +50,22 @@ static __always_inline struct thread_state *state_of(struct task_struct *task)
     return bpf_task_storage_get(&thread_states, task, 0, 0);
 }
 
+/* It looks for the state itself, since identify() may give none for a thread out of scope. */
+static __always_inline void count_ended_thread(struct task_struct *task)
+{
+    const struct thread_state *state = state_of(task);
+    if (state && state->counted)
+        count_threads(-1);
+}
+
+/* profd also inherits children: those of a script that execs it, and as pid 1 every orphan. */
+static __always_inline bool is_daemon_or_reader(const struct task_info *task)
+{
+    const char *name = task->process_name;
+    return task->pid == own_pid || (is_profds(task) && name[0] == 'p' && name[1] == 'r' &&
+                                    name[2] == 'o' && name[3] == 'f' && name[4] == 'd');
+}
+
 static __always_inline struct fingerprint fingerprint(const struct task_struct *task)
 {
     const __u64 *name = (const __u64 *)task->comm;
@@ -103,7 +119,7 @@ static __noinline __u32 announce(struct task_struct *task, __u64 now)
         state) {
         state->thread = thread;
         state->fingerprint = print;
-        state->is_profds = is_profds(&info);
+        state->is_profds = is_daemon_or_reader(&info);
     }
     return thread;
 }
