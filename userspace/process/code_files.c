@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <string.h>
+#include <sys/sysmacros.h>
 
 #include "base/clock.h"
 #include "base/error.h"
@@ -199,9 +200,14 @@ void code_files_bind(struct code_files *files, struct mapping *mapping, uint32_t
         mapping->kind = MAPPING_GENERATED;
 }
 
-/* While a file is open, its inode cannot pass to another. */
+/*
+ * While a file on a local disk is open, its inode cannot pass to another. A server, as of NFS or
+ * FUSE, can give its number away, and the cached status would not show it.
+ */
 bool code_files_bind_known(struct code_files *files, struct mapping *mapping)
 {
+    if (!major(mapping->device))
+        return false;
     struct file_identity identity = {mapping->device, mapping->inode, ANY_CHANGE};
     struct code_file *file = g_hash_table_lookup(files->by_identity, &identity);
     struct stat status;
