@@ -13,5 +13,5 @@ void hotplug_free(struct hotplug *hotplug);
 
 /* Returns whether a CPU came or went since the last call. It makes no system call if none did. */
 bool hotplug_follow(struct hotplug *hotplug, struct batch *batch);
-/* Why an online CPU lacks its events, or NULL. It is tried again every second. */
+/* Why an online CPU lacks its events, or NULL. It is tried again every few seconds. */
 const char *hotplug_problem(const struct hotplug *hotplug);
