@@ -4,7 +4,7 @@ import signal
 import sys
 from pathlib import Path
 
-from harness import run, wait_for
+from harness import run, wait_for, work
 
 
 def test_threads_out_of_scope_stop_counting_as_memory_when_they_end(start_profd):
@@ -38,3 +38,16 @@ def test_a_child_from_before_its_exec_has_blocked_stacks(
         return "hrtimer_wakeup" in profd.ctl(*wakeups, check=False).stdout
 
     wait_for("a nap with its waker", has_a_waker)
+
+
+def test_a_chroots_usr_is_not_kept_open_like_the_hosts(start_profd, tmp_path):
+    profd = start_profd("--hz", 999)
+    (tmp_path / "usr").mkdir()
+    for link in "lib", "lib64":
+        (tmp_path / link).symlink_to(f"usr/{link}")
+    run("mount", "--bind", "-o", "ro", "/usr", tmp_path / "usr")
+    loop = "BEGIN { while (i++ < 10000000) {} }"
+    pid = work("chroot", tmp_path, "/usr/bin/mawk", loop).pid
+    assert profd.snapshot("--pid", pid)
+    unmount = "umount", tmp_path / "usr"
+    wait_for("umount", lambda: run(*unmount, check=False).returncode == 0, 45)

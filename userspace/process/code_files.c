@@ -1,6 +1,7 @@
 #include "process/code_files.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <string.h>
 #include <sys/sysmacros.h>
 
@@ -21,7 +22,7 @@ struct code_files {
     GHashTable *by_identity; /* owns the files */
     GHashTable *by_number;
     uint32_t last_number;
-    uint64_t usr_device;
+    uint64_t usr_device, usr_mount;
     uint64_t failures;
     bool await_descriptors;
 };
@@ -64,6 +65,11 @@ struct code_files *code_files_new(struct elf_reader *reader, struct errands *err
     files->by_number = g_hash_table_new(NULL, NULL);
     struct stat usr;
     files->usr_device = stat("/usr", &usr) == 0 ? usr.st_dev : 0;
+    /* The host's own, which profd's unit hides from it. Any other may be waiting to be unmounted.
+     */
+    struct statx mounted;
+    if (statx(AT_FDCWD, "/proc/1/root/usr", 0, STATX_MNT_ID, &mounted) == 0)
+        files->usr_mount = mounted.stx_mnt_id;
     return files;
 }
 
@@ -227,11 +233,10 @@ bool code_files_is_installed(const struct code_files *files, uint64_t device, co
 static bool lingers(const struct code_files *files, const struct code_file *file, uint64_t now_ns,
                     bool has_room)
 {
-    struct stat status;
     return now_ns < file->unused_since_ns + LINGER_NS ||
            (has_room && now_ns < file->unused_since_ns + INSTALLED_LINGER_NS && file->elf &&
             code_files_is_installed(files, file->identity.device, file->path) &&
-            elf_file_status(file->elf, &status) && status.st_nlink);
+            elf_file_is_linked_on(file->elf, files->usr_mount));
 }
 
 void code_files_expire(struct code_files *files, uint64_t now_ns, bool has_room)

@@ -423,6 +423,14 @@ bool elf_file_status(const struct elf_file *file, struct stat *status)
     return cached_status(file->parts[ELF_OPEN].fd, status) == 0;
 }
 
+bool elf_file_is_linked_on(const struct elf_file *file, uint64_t mount)
+{
+    struct statx status;
+    return statx(file->parts[ELF_OPEN].fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC,
+                 STATX_NLINK | STATX_MNT_ID, &status) == 0 &&
+           status.stx_nlink && status.stx_mnt_id == mount;
+}
+
 const char *elf_file_build_id(const struct elf_file *file)
 {
     return file->build_id;

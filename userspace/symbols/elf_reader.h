@@ -90,3 +90,5 @@ bool elf_file_names(struct elf_file *file, const uint64_t *offsets, size_t count
 
 /* As far as it is cached: this never waits for a filesystem. */
 bool elf_file_status(const struct elf_file *file, struct stat *status);
+/* Whether it has not been deleted, and was opened through the mount with that id. */
+bool elf_file_is_linked_on(const struct elf_file *file, uint64_t mount);
