@@ -20,9 +20,15 @@ def build(path, *flags):
 
 
 def leaves(result):
-    """The functions that have a hundredth of the samples, without what is inlined."""
+    """The program's functions that have a hundredth of the samples."""
     profile = parse_folded(result.stdout)
-    return {s[-1] for s, count in profile.items() if count > profile.total() / 100}
+    return {
+        stack[-1]
+        for stack, count in profile.items()
+        if count > profile.total() / 100
+        and not stack[-1].endswith("_[k]")
+        and "clock_gettime" not in ";".join(stack)
+    }
 
 
 @pytest.mark.parametrize("link", LINKS)
