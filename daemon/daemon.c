@@ -126,6 +126,8 @@ static bool start(struct daemon *daemon, GError **error)
                                   .context = daemon};
     if (!(daemon->programs = programs_load(config, error)))
         return false;
+    /* What loading took must not pass for a shortage. */
+    malloc_trim(0);
     hooks.flight = daemon->flight = flight_new(daemon->programs->budget.flight_bytes);
     daemon->extra_clock = extra_clock_new(daemon->programs);
     hooks.probe_fds = daemon->programs->probe_fds;

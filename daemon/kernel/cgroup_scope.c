@@ -23,9 +23,12 @@ static bool is_in(const char *hierarchy, const char *cgroup, long magic)
     return statfs(path, &filesystem) == 0 && filesystem.f_type == magic;
 }
 
-/* One that is nowhere yet may still come. */
+/* Only beside cgroup v1 are there hierarchies to mistake. One that is nowhere yet may still come.
+ */
 static bool check_rule(const char *key, const char *cgroup, GError **error)
 {
+    if (is_in("/", "/", CGROUP2_SUPER_MAGIC))
+        return true;
     bool is_hybrid = is_in("unified", "/", CGROUP2_SUPER_MAGIC);
     const char *followed = is_hybrid ? "unified" : "pids";
     if (is_in(followed, cgroup, is_hybrid ? CGROUP2_SUPER_MAGIC : CGROUP_SUPER_MAGIC))

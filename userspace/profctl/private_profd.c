@@ -73,14 +73,21 @@ G_GNUC_NORETURN static void keep(int line, const char *directory, char **argv)
     _exit(0);
 }
 
-/* Its first line says that it samples, or why it cannot. */
+/* A line says that it samples; or else its last says why it cannot. */
 static bool wait_until_ready(int messages_fd, GError **error)
 {
     g_autoptr(GString) line = g_string_new(NULL);
-    for (char byte; TEMP_FAILURE_RETRY(read(messages_fd, &byte, 1)) == 1 && byte != '\n';)
-        g_string_append_c(line, byte);
-    return g_str_has_prefix(line->str, READY) ||
-           fail(error, EIO, "cannot start a profd for this command: %s",
+    bool is_whole = false;
+    for (char byte; TEMP_FAILURE_RETRY(read(messages_fd, &byte, 1)) == 1;) {
+        if (is_whole)
+            g_string_truncate(line, 0);
+        is_whole = byte == '\n';
+        if (!is_whole)
+            g_string_append_c(line, byte);
+        else if (g_str_has_prefix(line->str, READY))
+            return true;
+    }
+    return fail(error, EIO, "cannot start a profd for this command: %s",
                 line->len ? line->str : "it ended without a word");
 }
 
