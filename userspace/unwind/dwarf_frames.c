@@ -11,6 +11,8 @@
 struct dwarf_frames {
     Dwarf *dwarf; /* owns cfi, for .debug_frame */
     Dwarf_CFI *cfi;
+    Elf *elf;
+    uint32_t lookups;
     /* The index is the linker's table in .eh_frame_hdr, or failing that an array made here. */
     struct bytes table;
     uint64_t table_base;
@@ -118,6 +120,7 @@ static struct dwarf_frames *unless_empty(struct dwarf_frames *frames)
 struct dwarf_frames *dwarf_frames_new_eh(Elf *elf)
 {
     struct dwarf_frames *frames = g_new0(struct dwarf_frames, 1);
+    frames->elf = elf;
     frames->cfi = dwarf_getcfi_elf(elf);
     if (frames->cfi && !use_linker_table(frames, elf))
         index_section(frames, elf, ".eh_frame");
@@ -175,6 +178,24 @@ struct extent dwarf_frames_starts_around(const struct dwarf_frames *frames, uint
     return around;
 }
 
+/*
+ * libdw keeps each entry that it has read, though a page is asked for once. That slows it, and
+ * crowds out what is worth keeping. With the linker's table, starting anew costs next to nothing.
+ */
+static void forget_entries(struct dwarf_frames *frames)
+{
+    enum {
+        LOOKUPS_KEPT = 4096
+    };
+    if (frames->starts || ++frames->lookups % LOOKUPS_KEPT)
+        return;
+    Dwarf_CFI *fresh = dwarf_getcfi_elf(frames->elf);
+    if (fresh) {
+        dwarf_cfi_end(frames->cfi);
+        frames->cfi = fresh;
+    }
+}
+
 static bool rule_as_written(struct dwarf_frames *frames, uint64_t address, struct unwind_rule *rule,
                             uint64_t *end)
 {
@@ -211,6 +232,7 @@ static void mend_lazy_binding(struct dwarf_frames *frames, uint64_t end, struct 
 bool dwarf_frames_rule(struct dwarf_frames *frames, uint64_t address, struct unwind_rule *rule,
                        uint64_t *end)
 {
+    forget_entries(frames);
     if (!rule_as_written(frames, address, rule, end))
         return false;
     if (ARCH_ARM64)
