@@ -28,10 +28,14 @@ COMMANDS = [
 
 
 def milliseconds(command: str, source: list[object], pid: int, runs: int) -> str:
-    """Of wall time. Those that need a process get one, and the others read them all."""
+    """Of wall time. stacks, why and diff read one program, and the others all."""
     words = [*command.split(), *source]
-    words += ["--pid", pid] if command in ("stacks", "why", "diff") else []
-    words += ["--base-pid", pid + 100 * ("--from" in source)] * (command == "diff")
+    if command in ("stacks", "why"):
+        words += ["--pid", pid]
+    elif command == "diff" and "--from" in source:
+        words += ["--pid", pid, "--base-pid", 2 * pid]
+    elif command == "diff":
+        words += ["--comm", "cc1plus", "--base-at", f"@{time.time()}"]
     times = []
     for _ in range(runs):
         start = time.perf_counter()
