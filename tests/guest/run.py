@@ -56,6 +56,8 @@ def qemu_command(kernel: Path, machine: argparse.Namespace) -> list[str]:
     boot = "console=ttyS0 quiet panic=-1 mitigations=off no_timer_check"
     return [
         *"qemu-system-x86_64 -accel tcg -m 2G -nic none".split(),
+        # QEMU 7.2's cmpxchg16b can leave junk in the flags, and the kernel then panics.
+        *["-cpu", "qemu64,-cx16"],
         *"-nodefaults -display none -no-reboot -initrd initramfs".split(),
         *"-serial file:console -serial file:output".split(),
         *["-kernel", str(kernel / "vmlinuz"), "-virtfs", share],
