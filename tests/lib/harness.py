@@ -18,11 +18,11 @@ WORKLOADS = BUILD / "tests/workloads"
 FIXTURES = BUILD / "tests/fixtures"
 FLAMEGRAPH = "/usr/share/perl5/Devel/NYTProf/flamegraph.pl"
 
-# Only a failing run waits this long, so it can allow for an emulated CPU.
-PATIENCE = 90
 # An emulated CPU is tens of times slower, so profd gets a lower rate and larger rings.
 EMULATED = "PROFD_GUEST" in os.environ
 HZ = 199 if EMULATED else 999
+# Only a failing run waits this long.
+PATIENCE = 300 if EMULATED else 90
 
 T = TypeVar("T")
 Stack = tuple[str, ...]
