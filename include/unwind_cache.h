@@ -61,10 +61,15 @@ static inline __u64 unwind_line_tag(__u64 frame, __u32 part)
     return (frame & ~(__u64)(UNWIND_BLOCK_BYTES - 1)) | part;
 }
 
-/* The slots that a line may be in. With only one, two hot lines could evict each other for ever. */
+/*
+ * The slots that a line may be in. With only one, two hot lines could evict each other for ever.
+ * A page's lines are neighbours: they share a TLB entry, and evict one page and not a bit of many.
+ */
 static inline __u32 unwind_line_slot(__u64 tag, __u32 choice, __u32 slot_mask)
 {
-    return hash_word(hash_word(0, tag), choice) & slot_mask;
+    __u64 block = tag & (UNWIND_PAGE_BYTES - UNWIND_BLOCK_BYTES);
+    __u64 run = hash_word(hash_word(0, tag - block), choice);
+    return (run * UNWIND_PAGE_BYTES + block) / UNWIND_BLOCK_BYTES & slot_mask;
 }
 
 enum {

@@ -14,7 +14,7 @@ struct rule_cache {
     uint32_t slot_mask;
     struct unwind_rule *rules;
     struct intern *numbers;
-    uint64_t evictions;
+    uint64_t lessons;
 };
 
 struct rule_cache *rule_cache_new(struct unwind_line *lines, uint32_t slots,
@@ -86,8 +86,7 @@ static void store_line(struct rule_cache *cache, const struct unwind_line *line)
         return;
     struct unwind_line *slot = choice_with_tag(cache, line->tag, 0);
     if (!slot)
-        slot =
-            line_choice(cache, line->tag, hash_word(0, ++cache->evictions) % UNWIND_LINE_CHOICES);
+        slot = line_choice(cache, line->tag, hash_word(0, cache->lessons) % UNWIND_LINE_CHOICES);
     __atomic_store_n(&slot->tag, 0, __ATOMIC_RELAXED);
     __atomic_thread_fence(__ATOMIC_RELEASE);
     memcpy(slot->last, line->last, sizeof(slot->last));
@@ -100,6 +99,7 @@ const struct unwind_rule *rule_cache_learn(struct rule_cache *cache, uint64_t fr
 {
     if (intern_count(cache->numbers) + count >= UNWIND_RULES)
         forget_everything(cache);
+    cache->lessons++;
 
     uint32_t wanted = frame % UNWIND_PAGE_BYTES;
     const struct unwind_rule *found = NULL;
