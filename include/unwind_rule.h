@@ -2,6 +2,7 @@
 #pragma once
 
 #include <linux/types.h>
+#include <stdbool.h>
 
 #include "arch.h"
 
@@ -58,6 +59,12 @@ static inline struct unwind_rule rule_of_frame(__u8 cfa_register, __s32 cfa_offs
         .place = {[UNWIND_RETURN] = ARCH_CALL_BYTES ? UNWIND_AT_CFA : UNWIND_SAME},
         .offset = {[UNWIND_RETURN] = -ARCH_CALL_BYTES},
     };
+}
+
+/* Nothing calls a signal trampoline, so its return address is its start and not past a call. */
+static inline __u64 unwind_naming_offset(const struct unwind_rule *rule, bool is_leaf)
+{
+    return rule->kind == UNWIND_SIGNAL && !is_leaf;
 }
 
 /* A rule holds from start, an offset into its page, up to the next row. */

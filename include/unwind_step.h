@@ -150,9 +150,3 @@ UNWIND_INLINE enum unwind_end unwind_step(struct unwind_frame *frame,
     unwind_enter_caller(frame, kind == UNWIND_SIGNAL ? pc : pc - 1, cfa, fp, spare, known);
     return UNWIND_GOES_ON;
 }
-
-/* Nothing calls a signal trampoline, so its return address is its start and not past a call. */
-UNWIND_INLINE __u64 unwind_naming_offset(const struct unwind_rule *rule, bool is_leaf)
-{
-    return rule->kind == UNWIND_SIGNAL && !is_leaf;
-}

@@ -12,7 +12,8 @@ struct budget {
     uint32_t code_tables;
     /* Limits on what grows. */
     uint32_t stack_map_entries;
-    uint64_t stack_table_bytes, window_bytes, backlog_bytes, elf_reader_bytes, jit_bytes;
+    uint64_t stack_table_bytes, window_bytes, backlog_bytes, elf_reader_bytes,
+        elf_reader_loan_bytes, jit_bytes;
     uint64_t flight_bytes; /* an incident can hold half as much again, until it is saved */
     uint64_t python_code_bytes;
 };

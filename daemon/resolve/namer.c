@@ -2,7 +2,7 @@
 
 #include "base/array.h"
 #include "base/intern.h"
-#include "base/order.h"
+#include "resolve/by_file.h"
 #include "resolve/name_cache.h"
 #include "resolve/unwinder.h"
 
@@ -146,8 +146,9 @@ static void on_name(void *context, size_t index, const struct elf_name *name)
     request->answered = index + 1;
 }
 
-static void name_in_file(struct namer *namer, uint32_t number, uint64_t *offsets, size_t count)
+static void name_in_file(void *context, uint32_t number, uint64_t *offsets, size_t count)
 {
+    struct namer *namer = context;
     struct code_file *file = code_files_find(namer->files, number);
     struct rec_module module = {.code = REC_NATIVE, .path = file ? file->path : NULL};
     if (file && file->elf) {
@@ -170,24 +171,6 @@ static void name_in_file(struct namer *namer, uint32_t number, uint64_t *offsets
         code_files_blame(namer->files, file, error);
     for (size_t i = request.answered; i < unknown; i++)
         name_offset(&request, offsets[i], &(struct elf_name){.function_offset = offsets[i]});
-}
-
-static int by_value(const void *a, const void *b)
-{
-    return order_of(*(const uint64_t *)a, *(const uint64_t *)b);
-}
-
-static void name_expected(struct namer *namer)
-{
-    g_array_sort(namer->expected, by_value);
-    uint64_t *frames = (uint64_t *)(void *)namer->expected->data;
-    for (size_t first = 0, end = 0; first < namer->expected->len; first = end) {
-        uint32_t file = frame_file(frames[first]);
-        for (; end < namer->expected->len && frame_file(frames[end]) == file; end++)
-            frames[end] = frame_offset(frames[end]);
-        name_in_file(namer, file, frames + first, end - first);
-    }
-    g_array_set_size(namer->expected, 0);
 }
 
 /* Only a function's name and the offset into it are kept: an address would give away where the
@@ -230,7 +213,7 @@ static uint32_t location_of(struct namer *namer, uint64_t frame,
     if (*location)
         return *location;
     if (frame_kind(frame) == FRAME_FILE)
-        name_expected(namer);
+        frames_drain_by_file(namer->expected, name_in_file, namer);
     else if (frame_kind(frame) == FRAME_INTERPRETED)
         *location = name_in_python(namer, frame);
     else

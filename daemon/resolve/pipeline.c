@@ -2,6 +2,7 @@
 
 #include "base/array.h"
 #include "resolve/blocks.h"
+#include "resolve/lookahead.h"
 
 static void on_mapping(struct pipeline *pipeline, const struct mapping_record *record)
 {
@@ -47,23 +48,14 @@ static void on_record(struct pipeline *pipeline, const struct record_header *hea
 {
     const void *record = header;
     const struct process_record *process = record;
-    struct stack_copy *copy = &pipeline->copy;
     switch (header->kind) {
     case RECORD_SAMPLE:
         on_sample(pipeline, record);
         break;
     case RECORD_REGISTERS:
-        copy->registers = record;
-        copy->page_count = 0;
-        copy->python = NULL;
-        break;
     case RECORD_STACK_PAGE:
-        if (stack_copy_is_for(copy, header) && copy->page_count < STACK_COPY_PAGES)
-            copy->pages[copy->page_count++] = record;
-        break;
     case RECORD_PYTHON_STACK:
-        if (stack_copy_is_for(copy, header))
-            copy->python = record;
+        stack_copy_collect(&pipeline->copy, header);
         break;
     case RECORD_PYTHON_CODE:
         python_codes_add(pipeline->python_codes, record);
@@ -132,11 +124,7 @@ static void write_digest(struct pipeline *pipeline, const struct batch *batch)
 void pipeline_run(struct pipeline *pipeline, struct batch *batch)
 {
     batch_sort(batch);
-    array_each (struct batch_entry, entry, batch->entries) {
-        const struct sample_record *sample = batch_record(batch, entry);
-        if (sample->header.kind == RECORD_SAMPLE)
-            namer_expect(pipeline->namer, sample->frames, sample->frame_count);
-    }
+    lookahead_run(pipeline, batch);
     array_each (struct batch_entry, entry, batch->entries)
         on_record(pipeline, batch_record(batch, entry));
     pipeline->copy.registers = NULL;

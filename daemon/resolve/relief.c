@@ -36,6 +36,15 @@ void relief_set_steps(struct pipeline *pipeline, uint32_t steps)
     malloc_trim(0);
 }
 
+void relief_lend_spare(struct pipeline *pipeline, uint64_t spare_bytes)
+{
+    uint64_t loan_bytes = pipeline->programs->budget.elf_reader_loan_bytes;
+    if (pipeline->shed || spare_bytes < loan_bytes)
+        elf_reader_lend(pipeline->elf_reader, 0);
+    else if (spare_bytes > 2 * loan_bytes)
+        elf_reader_lend(pipeline->elf_reader, loan_bytes);
+}
+
 struct review {
     struct pipeline *pipeline;
     uint64_t now_ns;

@@ -148,6 +148,7 @@ static void take_batch(struct resolver *resolver, struct batch *batch)
         begin_window(resolver, &batch->settings);
     health_add(&pipeline->window.unflushed, &batch->health);
     relief_set_steps(pipeline, batch->shed);
+    relief_lend_spare(pipeline, batch->spare_bytes);
     pipeline_run(pipeline, batch);
     tidy_up(resolver, batch);
     if (batch->end >= BATCH_FLUSH)

@@ -5,10 +5,10 @@
 #include "base/array.h"
 #include "base/clock.h"
 #include "process/copied_code.h"
+#include "resolve/by_file.h"
 #include "resolve/python_join.h"
 #include "unwind/rule_cache.h"
 #include "unwind_generated.h"
-#include "unwind_step.h"
 
 /*
  * The kernel cannot notice code being replaced by other code of the same size. Where that has
@@ -22,7 +22,6 @@ struct unwinder {
     struct roots *roots;
     struct processes *processes;
     struct rule_cache *rules;
-    GArray *rows;
     uint32_t last_version;
 };
 
@@ -37,7 +36,6 @@ struct unwinder *unwinder_new(const struct programs *programs, struct code_files
         .processes = processes,
         .rules = rule_cache_new(programs->unwind_lines, programs->budget.unwind_lines,
                                 programs->unwind_rules),
-        .rows = array_of(struct unwind_row),
     };
     return unwinder;
 }
@@ -47,28 +45,10 @@ void unwinder_free(struct unwinder *unwinder)
     if (!unwinder)
         return;
     rule_cache_free(unwinder->rules);
-    g_array_unref(unwinder->rows);
     g_free(unwinder);
 }
 
-static inline bool unwind_read(void *stack, __u64 address, __u64 *value)
-{
-    const struct stack_copy *copy = stack;
-    if (!copy->page_count || address % sizeof(*value))
-        return false;
-    /* Pages that could not be read are left out, so the right one is here or before. */
-    uint64_t index =
-        MIN((address - copy->pages[0]->address) / STACK_PAGE_BYTES, copy->page_count - 1);
-    while (index && copy->pages[index]->address > address)
-        index--;
-    uint64_t offset = address - copy->pages[index]->address;
-    if (offset >= STACK_PAGE_BYTES)
-        return false;
-    *value = copy->pages[index]->words[offset / sizeof(*value)];
-    return true;
-}
-
-static uint64_t to_frame(const struct mapping *mapping)
+uint64_t unwinder_to_frame(const struct mapping *mapping)
 {
     return mapping->file ? frame_in_file(mapping->file->number, mapping->offset) - mapping->start
                          : 0;
@@ -110,23 +90,59 @@ static const struct mapping *meet(struct unwinder *unwinder, struct process *pro
     return mapping;
 }
 
+const struct unwind_rule *unwinder_known_rule(const struct unwinder *unwinder, uint64_t frame)
+{
+    return rule_cache_find(unwinder->rules, frame);
+}
+
+struct lesson {
+    struct rule_cache *rules;
+    uint32_t file;
+    const uint64_t *offsets;
+    const struct unwind_rule *last_rule; /* at the last of them */
+};
+
+static void on_rows(void *context, size_t index, const struct unwind_row *rows, size_t count)
+{
+    struct lesson *lesson = context;
+    uint64_t frame = frame_in_file(lesson->file, lesson->offsets[index]);
+    lesson->last_rule = rule_cache_learn(lesson->rules, frame, rows, count);
+}
+
+/* Learns the pages that the offsets are in. Returns the last one's rule; NULL if it cannot. */
+static const struct unwind_rule *learn(struct unwinder *unwinder, struct code_file *file,
+                                       const uint64_t *offsets, size_t count)
+{
+    struct lesson lesson = {unwinder->rules, file->number, offsets, NULL};
+    g_autoptr(GError) error = NULL;
+    if (!file->elf || elf_file_rules(file->elf, offsets, count, on_rows, &lesson, &error))
+        return lesson.last_rule;
+    code_files_blame(unwinder->files, file, error);
+    return NULL;
+}
+
+static void learn_in_file(void *context, uint32_t file, uint64_t *offsets, size_t count)
+{
+    struct unwinder *unwinder = context;
+    learn(unwinder, code_files_find(unwinder->files, file), offsets, count);
+}
+
+void unwinder_learn(struct unwinder *unwinder, GArray *frames)
+{
+    array_each (uint64_t, frame, frames)
+        *frame -= *frame % UNWIND_PAGE_BYTES;
+    frames_drain_by_file(frames, learn_in_file, unwinder);
+}
+
 static const struct unwind_rule *find_rule(struct unwinder *unwinder, struct code_file *file,
                                            uint64_t frame)
 {
-    const struct unwind_rule *rule = rule_cache_find(unwinder->rules, frame);
-    if (rule)
-        return rule;
-
-    g_autoptr(GError) error = NULL;
-    uint64_t page = frame_offset(frame) / UNWIND_PAGE_BYTES * UNWIND_PAGE_BYTES;
-    if (file->elf && elf_file_rules(file->elf, page, unwinder->rows, &error))
-        return rule_cache_learn(unwinder->rules, frame, (void *)unwinder->rows->data,
-                                unwinder->rows->len);
-    if (error)
-        code_files_blame(unwinder->files, file, error);
     /* The frame pointer is no way out: without one, following it would skip callers unnoticed. */
-    const struct unwind_row unreadable = {.rule.kind = UNWIND_UNSUPPORTED};
-    return rule_cache_learn(unwinder->rules, frame, &unreadable, 1);
+    static const struct unwind_row unreadable = {.rule.kind = UNWIND_UNSUPPORTED};
+    const struct unwind_rule *rule = rule_cache_find(unwinder->rules, frame);
+    if (!rule)
+        rule = learn(unwinder, file, &(uint64_t){frame_offset(frame)}, 1);
+    return rule ?: rule_cache_learn(unwinder->rules, frame, &unreadable, 1);
 }
 
 static void walk_copy(struct unwinder *unwinder, struct process *process,
@@ -143,7 +159,7 @@ static void walk_copy(struct unwinder *unwinder, struct process *process,
             return;
         }
         struct unwind_rule generated = frame_habit_rule(process->jit.habit);
-        uint64_t word = frame.pc + to_frame(mapping);
+        uint64_t word = frame.pc + unwinder_to_frame(mapping);
         if (stack->count == first_user)
             unwind_adapt_to_leaf(&generated, copy->registers->code);
         const struct unwind_rule *rule =
@@ -155,7 +171,7 @@ static void walk_copy(struct unwinder *unwinder, struct process *process,
         stack->frames[stack->count] = word + unwind_naming_offset(rule, stack->count == first_user);
         stack->count += !python_stack_hides(&python->stack, word);
         uint64_t sp = frame.reg[ARCH_SP];
-        stack->end = unwind_step(&frame, rule, (void *)copy);
+        stack->end = stack_copy_step(copy, &frame, rule);
         python_join_at(python, mapping, sp, frame.reg[ARCH_SP],
                        mapping->file && rule->kind != UNWIND_NO_RULES, stack);
     }
@@ -172,7 +188,7 @@ void unwinder_finish(struct unwinder *unwinder, struct process *process,
         if (stack->count == first_user) {
             const struct mapping *leaf = meet(unwinder, process, sample, sample->user_pc);
             stack->frames[stack->count++] =
-                leaf ? sample->user_pc + to_frame(leaf) : FRAME_UNMAPPED;
+                leaf ? sample->user_pc + unwinder_to_frame(leaf) : FRAME_UNMAPPED;
         }
         return;
     }
@@ -199,7 +215,8 @@ static void fill_ranges(struct code_table *table, struct process *process, uint6
             open->end = mapping->end;
         } else if (table->count < MAPPED_RANGES) {
             struct mapped_range *range = &table->ranges[table->count++];
-            *range = (struct mapped_range){mapping->start, mapping->end, to_frame(mapping)};
+            *range =
+                (struct mapped_range){mapping->start, mapping->end, unwinder_to_frame(mapping)};
             open = generated ? range : NULL;
         } else {
             open = NULL;

@@ -5,21 +5,7 @@
 #include "process/code_files.h"
 #include "process/processes.h"
 #include "process/roots.h"
-
-/* What the kernel sent ahead of a sample. The pages are in order of address. */
-struct stack_copy {
-    const struct registers_record *registers;
-    const struct stack_page_record *pages[STACK_COPY_PAGES];
-    uint32_t page_count;
-    const struct python_stack *python; /* NULL if it has no Python frames */
-};
-
-static inline bool stack_copy_is_for(const struct stack_copy *copy,
-                                     const struct record_header *header)
-{
-    return copy->registers && copy->registers->header.time_ns == header->time_ns &&
-           copy->registers->header.cpu == header->cpu;
-}
+#include "resolve/stack_copy.h"
 
 /* Innermost first. */
 struct walked_stack {
@@ -38,6 +24,13 @@ struct unwinder;
 struct unwinder *unwinder_new(const struct programs *programs, struct code_files *files,
                               struct roots *roots, struct processes *processes);
 void unwinder_free(struct unwinder *unwinder);
+
+/* What to add to an address in the mapping for its frame. */
+uint64_t unwinder_to_frame(const struct mapping *mapping);
+/* For a frame in a file; NULL if its page has yet to be learned. */
+const struct unwind_rule *unwinder_known_rule(const struct unwinder *unwinder, uint64_t frame);
+/* Learns the pages of an array of frames in files that are mapped, and empties it. */
+void unwinder_learn(struct unwinder *unwinder, GArray *frames);
 
 /* Appends the rest of the stack, or with no copy just a leaf if it has none. process may be NULL.
  */

@@ -14,6 +14,11 @@ struct plan {
     uint8_t stride, by_address, as_own_debug_file, unused;
 };
 
+static void ignore_rules(void *context G_GNUC_UNUSED, size_t index G_GNUC_UNUSED,
+                         const struct unwind_row *rows G_GNUC_UNUSED, size_t count G_GNUC_UNUSED)
+{
+}
+
 static void ignore_name(void *context G_GNUC_UNUSED, size_t index G_GNUC_UNUSED,
                         const struct elf_name *name G_GNUC_UNUSED)
 {
@@ -34,10 +39,10 @@ void target_run(struct bytes input)
     g_assert_true(elf_decode_description((const void *)elf_object_description(object),
                                          sizeof(description), &description));
 
-    g_autoptr(GArray) rows = array_of(struct unwind_row), decoded = array_of(struct unwind_row);
+    g_autoptr(GArray) rows = array_of(struct unwind_row);
     elf_object_rules(object, plan.offset - plan.offset % UNWIND_PAGE_BYTES, rows);
-    g_assert_true(
-        elf_decode_rows((void *)rows->data, rows->len * sizeof(struct unwind_row), decoded));
+    g_assert_true(elf_decode_rules((void *)rows->data, rows->len * sizeof(struct unwind_row), 0, 1,
+                                   ignore_rules, NULL));
 
     uint64_t offsets[NAMES_ASKED];
     g_autoptr(GByteArray) reply = g_byte_array_new();

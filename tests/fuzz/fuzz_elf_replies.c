@@ -1,7 +1,6 @@
 /* The tables that the sandboxed child sends, and their way into the kernel's cache of rules. */
 #include <string.h>
 
-#include "base/array.h"
 #include "symbols/debug_search.h"
 #include "symbols/elf_protocol.h"
 #include "target.h"
@@ -25,14 +24,15 @@ static void check_name(void *calls, size_t index, const struct elf_name *name)
 }
 
 /* The cache may forget a rule, but must not give another. */
-static void check_rows(GArray *rows)
+static void check_rows(void *calls, size_t index, const struct unwind_row *rows, size_t count)
 {
+    g_assert_cmpuint(index, ==, (*(size_t *)calls)++);
     static struct unwind_rule rules[UNWIND_RULES];
     struct unwind_line lines[SLOTS] = {0};
     uint64_t page = frame_in_file(1, 0);
     struct rule_cache *cache = rule_cache_new(lines, SLOTS, rules);
-    g_assert_nonnull(rule_cache_learn(cache, page, (void *)rows->data, rows->len));
-    array_each (struct unwind_row, row, rows) {
+    g_assert_nonnull(rule_cache_learn(cache, page, rows, count));
+    for (const struct unwind_row *row = rows; row < rows + count; row++) {
         const struct unwind_rule *found = rule_cache_find(cache, page + row->start);
         g_assert_true(!found || memcmp(found, &row->rule, sizeof(*found)) == 0);
     }
@@ -49,9 +49,9 @@ void target_run(struct bytes input)
         g_assert_cmpuint(strlen(description.alt_link), <, sizeof(description.alt_link));
     }
 
-    g_autoptr(GArray) rows = array_of(struct unwind_row);
-    if (elf_decode_rows(input.data, input.size, rows))
-        check_rows(rows);
+    size_t pages = 0;
+    size_t decoded = elf_decode_rules(input.data, input.size, 0, OFFSETS, check_rows, &pages);
+    g_assert_cmpuint(decoded, ==, pages);
 
     size_t calls = 0;
     size_t answered =

@@ -19,6 +19,14 @@ static void describe(void *text, size_t index, const struct elf_name *name)
     g_string_append_c(text, ']');
 }
 
+static void tell_page(void *text, size_t index, const struct unwind_row *rows, size_t count)
+{
+    g_string_append_printf(text, "[%zu:", index);
+    for (size_t i = 0; i < count; i++)
+        g_string_append_printf(text, " %u", rows[i].start);
+    g_string_append_c(text, ']');
+}
+
 static GByteArray *two_names(const char *function)
 {
     const struct source_frame frames[] = {{function, "a.c", 7}, {"inner", NULL, 0}};
@@ -80,14 +88,18 @@ static void rows_are_checked(void **state)
         {8, {.kind = UNWIND_DIRECT, .place = {UNWIND_LOST + 1}}},
         {8, {.kind = UNWIND_DIRECT, .place = {UNWIND_IN_REGISTER}, .offset = {-1}}},
     };
-    g_autoptr(GArray) rows = g_array_new(FALSE, FALSE, sizeof(struct unwind_row));
+    g_autoptr(GString) told = g_string_new(NULL);
     for (size_t i = 0; i < G_N_ELEMENTS(seconds); i++) {
         const struct unwind_row pair[] = {{0, good}, seconds[i]};
-        assert_int_equal(elf_decode_rows((const uint8_t *)pair, sizeof(pair), rows), i == 0);
-        assert_false(elf_decode_rows((const uint8_t *)pair, sizeof(pair) - 1, rows));
-        assert_int_equal(rows->len, 2);
+        const uint8_t *reply = (const uint8_t *)pair;
+        assert_int_equal(elf_decode_rules(reply, sizeof(pair), 5, 2, tell_page, told),
+                         i < 2 ? i + 1 : 0);
+        assert_int_equal(elf_decode_rules(reply, sizeof(pair), 0, 1, tell_page, told), i == 0);
+        assert_false(elf_decode_rules(reply, sizeof(pair) - 1, 0, 2, tell_page, told));
     }
-    assert_false(elf_decode_rows((const uint8_t *)seconds, sizeof(*seconds), rows));
+    assert_false(
+        elf_decode_rules((const uint8_t *)seconds, sizeof(*seconds), 0, 2, tell_page, told));
+    assert_string_equal(told->str, "[5: 0 8][0: 0 8][5: 0][6: 0]");
 }
 
 static void descriptions_are_checked(void **state)

@@ -85,13 +85,19 @@ static GPtrArray *name_range(struct elf_file *file, uint64_t first, size_t count
     return g_steal_pointer(&names);
 }
 
+static void add_rows(void *all, G_GNUC_UNUSED size_t index, const struct unwind_row *rows,
+                     size_t count)
+{
+    g_array_append_vals(all, rows, count);
+}
+
 static void assert_works(struct fixture *fixture, struct elf_file *file)
 {
     g_autoptr(GPtrArray) names = name_range(file, fixture->entry, 1, NULL);
     assert_string_equal(names ? names->pdata[0] : "", "_start");
     g_autoptr(GArray) rows = g_array_new(FALSE, FALSE, sizeof(struct unwind_row));
     uint64_t into = fixture->entry % UNWIND_PAGE_BYTES;
-    assert_true(elf_file_rules(file, fixture->entry - into, rows, NULL));
+    assert_true(elf_file_rules(file, &fixture->entry, 1, add_rows, rows, NULL));
     guint row = rows->len - 1;
     while (g_array_index(rows, struct unwind_row, row).start > into + 8)
         row--;
@@ -139,6 +145,25 @@ static void names_the_vdso(void **state)
     g_autoptr(GPtrArray) names = name_range(file, 0, size, NULL);
     assert_true(g_ptr_array_find_with_equal_func(names, "clock_gettime", g_str_equal, NULL));
     assert_int_equal(strlen(elf_file_build_id(file)), 40);
+    elf_file_close(file);
+}
+
+/* More than fit in one request, or in one reply. */
+static void many_pages_at_once_have_the_rules_of_each_alone(void **state)
+{
+    struct elf_file *file = open_fd(*state, open("/proc/self/exe", O_RDONLY | O_CLOEXEC));
+    g_autoptr(GRand) random = g_rand_new_with_seed(1);
+    g_autoptr(GArray) apart = g_array_new(FALSE, FALSE, sizeof(struct unwind_row));
+    g_autoptr(GArray) together = g_array_copy(apart);
+    uint64_t offsets[700];
+    for (size_t i = 0; i < G_N_ELEMENTS(offsets); i++) {
+        offsets[i] = g_rand_int_range(random, 0, 1 << 18);
+        assert_true(elf_file_rules(file, &offsets[i], 1, add_rows, apart, NULL));
+    }
+    assert_true(elf_file_rules(file, offsets, G_N_ELEMENTS(offsets), add_rows, together, NULL));
+    assert_true(apart->len > 2 * G_N_ELEMENTS(offsets));
+    assert_int_equal(together->len, apart->len);
+    assert_memory_equal(together->data, apart->data, apart->len * sizeof(struct unwind_row));
     elf_file_close(file);
 }
 
@@ -221,21 +246,28 @@ static void a_hang_costs_dwarf_or_else_that_file(void **state)
     elf_file_close(other);
 }
 
+static uint64_t heap_kib(const struct fixture *fixture)
+{
+    g_autofree char *status = read_proc(child_of(fixture), "status");
+    return g_ascii_strtoull(strstr(status, "RssAnon:") + strlen("RssAnon:"), NULL, 10);
+}
+
 static void files_beyond_the_memory_are_shed_and_sent_again(void **state)
 {
     struct fixture *fixture = *state;
     elf_reader_free(fixture->reader);
     fixture->reader = elf_reader_new(1 << 20);
+    elf_reader_lend(fixture->reader, 2 << 20);
     struct elf_file *files[400];
     for (size_t i = 0; i < G_N_ELEMENTS(files); i++)
         assert_works(fixture, files[i] = open_copy(fixture));
+    /* The sanitizer has a heap of its own, which the child cannot measure. */
+    assert_true(ADDRESS_SANITIZER || (heap_kib(fixture) > 2048 && heap_kib(fixture) < 4096));
+
+    elf_reader_lend(fixture->reader, 0);
     for (size_t i = 0; i < G_N_ELEMENTS(files); i++)
         assert_works(fixture, files[i]);
-
-    /* The sanitizer has a heap of its own, which the child cannot measure. */
-    g_autofree char *status = read_proc(child_of(fixture), "status");
-    uint64_t kib = g_ascii_strtoull(strstr(status, "RssAnon:") + strlen("RssAnon:"), NULL, 10);
-    assert_true(ADDRESS_SANITIZER || kib < 2048);
+    assert_true(ADDRESS_SANITIZER || heap_kib(fixture) < 2048);
     assert_int_equal(elf_reader_restarts(fixture->reader), 0);
     for (size_t i = 0; i < G_N_ELEMENTS(files); i++)
         elf_file_close(files[i]);
@@ -298,7 +330,7 @@ static void damaged_files_answer_or_say_why_and_harm_no_other(void **state)
         g_autoptr(GError) error = NULL;
         struct elf_file *file =
             elf_file_open(fixture->reader, damaged_copy(fixture, random), -1, "/damaged", &error);
-        bool has_rules = file && elf_file_rules(file, page, rows, &error);
+        bool has_rules = file && elf_file_rules(file, &page, 1, add_rows, rows, &error);
         g_autoptr(GPtrArray) names = has_rules ? name_range(file, page, 600, &error) : NULL;
         assert_true(names || g_str_has_prefix(error->message, "/damaged "));
         elf_file_close(file);
@@ -315,6 +347,7 @@ int main(int argc, char **argv)
     elf_reader_serve_if_child(argc, argv);
     const struct CMUnitTest tests[] = {
         TEST(names_the_vdso),
+        TEST(many_pages_at_once_have_the_rules_of_each_alone),
         TEST(child_is_confined_and_keeps_nothing_of_a_closed_file),
         TEST(a_killed_child_costs_no_file),
         TEST(a_file_truncated_while_mapped_fails_alone),

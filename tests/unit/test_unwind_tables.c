@@ -67,6 +67,29 @@ TEST(a_crowded_cache_forgets_but_is_never_wrong)
     assert_int_equal(look_up_at_random(1 << 16, 40), 300);
 }
 
+TEST(a_page_in_a_full_cache_evicts_only_one_other)
+{
+    enum {
+        SLOTS = 1024,
+        FILES = 400
+    };
+    static struct unwind_line lines[SLOTS];
+    static struct unwind_rule rules[UNWIND_RULES];
+    struct rule_cache *cache = rule_cache_new(lines, SLOTS, rules);
+    const struct unwind_row row = {.rule.kind = UNWIND_DIRECT};
+    for (uint32_t file = 1; file <= FILES; file++)
+        rule_cache_learn(cache, frame_in_file(file, 0), &row, 1);
+    unsigned whole = 0;
+    for (uint32_t file = 1; file <= FILES; file++) {
+        bool known = rule_cache_find(cache, frame_in_file(file, 0));
+        for (uint32_t at = 0; at < UNWIND_PAGE_BYTES; at += UNWIND_BLOCK_BYTES)
+            assert_int_equal(rule_cache_find(cache, frame_in_file(file, at)) != NULL, known);
+        whole += known;
+    }
+    assert_int_equal(whole, SLOTS / (UNWIND_PAGE_BYTES / UNWIND_BLOCK_BYTES));
+    rule_cache_free(cache);
+}
+
 TEST(later_mappings_hide_earlier_ones)
 {
     enum {
@@ -101,6 +124,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_page_is_learned_once),
         cmocka_unit_test(a_crowded_cache_forgets_but_is_never_wrong),
+        cmocka_unit_test(a_page_in_a_full_cache_evicts_only_one_other),
         cmocka_unit_test(later_mappings_hide_earlier_ones),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

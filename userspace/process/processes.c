@@ -6,6 +6,7 @@
 
 /* The kernel reports no unmapping, so processes are checked for it in turn. */
 #define CHECK_AGAIN_NS (2 * NS_PER_S)
+#define MOST_CHECK_PAUSE_NS (60 * NS_PER_S)
 #define CHECK_NS_PER_PROCESS (50 * NS_PER_MS)
 #define FIRST_HABIT_PAUSE_NS (100 * NS_PER_MS)
 
@@ -180,6 +181,7 @@ struct process *processes_map(struct processes *processes, uint32_t pid, struct 
         return NULL;
     }
     unshare_mappings(process);
+    process->check_pause_ns = 0;
     /* A JVM that is loaded into a program has its own ways with frames. */
     bool changes_habit = process->jit.habit && runtime_of_file(mapping->path) == RUNTIME_JVM &&
                          process->jit.runtime != RUNTIME_JVM;
@@ -230,6 +232,13 @@ static bool is_instance(const struct process *process, const struct program_inst
     return !own->stack_start || own->stack_start == instance->stack_start;
 }
 
+struct mappings *processes_known_mappings(const struct processes *processes,
+                                          const struct sample_record *sample)
+{
+    const struct process *process = find(processes, sample->task.pid);
+    return process && is_instance(process, &sample->instance) ? process->mappings : NULL;
+}
+
 struct process *processes_for_sample(struct processes *processes,
                                      const struct sample_record *sample)
 {
@@ -245,6 +254,9 @@ struct process *processes_for_sample(struct processes *processes,
         process->sampled = true;
         process->sampled_ns = sample->header.time_ns;
         process->instance = sample->instance;
+        if (process->code_pages != sample->code_pages)
+            process->check_pause_ns = 0;
+        process->code_pages = sample->code_pages;
     }
     return process;
 }
@@ -322,6 +334,7 @@ static bool check_for_unmapped(struct processes *processes, struct process *proc
 {
     uint64_t pause_ns =
         MAX(CHECK_AGAIN_NS, g_hash_table_size(processes->by_pid) * CHECK_NS_PER_PROCESS);
+    pause_ns = MAX(pause_ns, process->check_pause_ns);
     bool piles_up = !process->shares_mappings &&
                     process->mappings->len > 2 * MAX(process->checked_mappings, FEW_MAPPINGS);
     if (!process->checked_ns)
@@ -331,8 +344,11 @@ static bool check_for_unmapped(struct processes *processes, struct process *proc
     process->checked_ns = now_ns;
     uint64_t code_kib = procfs_read_code_kib((pid_t)process->pid);
     if (code_kib == process->checked_code_kib &&
-        process->mappings->len == process->checked_mappings)
+        process->mappings->len == process->checked_mappings) {
+        process->check_pause_ns = MIN(4 * pause_ns, MOST_CHECK_PAUSE_NS);
         return true;
+    }
+    process->check_pause_ns = 0;
     process->checked_code_kib = code_kib;
     process->checked_mappings = process->mappings->len;
     uint64_t stack_start = 0;

@@ -46,6 +46,8 @@ struct process {
     uint64_t complete_since_ns;       /* no event of it was missed from then on */
     uint64_t sampled_ns, looked_up_ns;
     uint64_t checked_ns, checked_code_kib; /* for code that it has unmapped */
+    uint64_t check_pause_ns;               /* grows while its code stays the same */
+    uint64_t code_pages;                   /* at its last sample */
     uint32_t checked_mappings;
     bool has_gone_mappings;
     uint64_t remarked_ns[2]; /* on its files, and on its generated code */
@@ -79,6 +81,9 @@ void processes_forget(struct processes *processes,
 /* NULL if its mappings cannot be known any more. */
 struct process *processes_for_sample(struct processes *processes,
                                      const struct sample_record *sample);
+/* Only if they are known already; NULL if not. */
+struct mappings *processes_known_mappings(const struct processes *processes,
+                                          const struct sample_record *sample);
 /* The mapping at address, looked up in /proc if no event told of it, as after mremap(). */
 struct mapping *processes_find_leaf(struct processes *processes, struct process *process,
                                     uint64_t address, uint64_t now_ns);

@@ -5,7 +5,6 @@
 #include <libdeflate.h>
 #include <stddef.h>
 #include <unistd.h>
-#include <zlib.h>
 
 #include "base/error.h"
 
@@ -18,8 +17,9 @@ enum {
 };
 
 enum {
-    /* Setting zlib up costs more than all the rest of a small flush. */
+    /* Setting the compressor up costs more than all the rest of a small flush. */
     WORTH_COMPRESSING = 512,
+    FASTEST_LEVEL = 1,
     SEARCH_BYTES = 4096,
 };
 
@@ -85,16 +85,26 @@ bool preamble_read(int fd, const char *name, struct seal *seal, GError **error)
     return true;
 }
 
+/* Returns the size, or 0. */
+static size_t deflate_if_smaller(const GString *payload, void *stored)
+{
+    struct libdeflate_compressor *deflater = libdeflate_alloc_compressor(FASTEST_LEVEL);
+    size_t size = deflater ? libdeflate_zlib_compress(deflater, payload->str, payload->len, stored,
+                                                      payload->len)
+                           : 0;
+    libdeflate_free_compressor(deflater);
+    return size;
+}
+
 void chunk_append(GString *out, enum chunk_type type, const GString *payload)
 {
     struct chunk_header header = {.type = type, .size = htole32(payload->len)};
     size_t start = out->len;
-    uLongf size = payload->len;
-    g_string_set_size(out, start + sizeof(header) + size);
-    Bytef *stored = (Bytef *)out->str + start + sizeof(header);
+    g_string_set_size(out, start + sizeof(header) + payload->len);
+    char *stored = out->str + start + sizeof(header);
 
-    if (size >= WORTH_COMPRESSING &&
-        compress2(stored, &size, (const Bytef *)payload->str, payload->len, Z_BEST_SPEED) == Z_OK) {
+    size_t size = payload->len >= WORTH_COMPRESSING ? deflate_if_smaller(payload, stored) : 0;
+    if (size) {
         header.encoding = ENCODING_ZLIB;
     } else {
         size = payload->len;

@@ -34,6 +34,7 @@ struct resident {
 struct elf_cache {
     uint64_t memory_bytes;
     uint64_t heap_bytes;
+    uint64_t loan_bytes; /* on top of both */
     uint64_t inflated_bytes;
     int statm;
     struct resident checked; /* after the heap was last added up, and pages last dropped */
@@ -51,6 +52,13 @@ struct elf_cache *elf_cache_new(uint64_t memory_bytes, int statm)
     /* A fixed threshold: large blocks always go back to the kernel when they are freed. */
     mallopt(M_MMAP_THRESHOLD, 128 << 10);
     return cache;
+}
+
+void elf_cache_set_loan(struct elf_cache *cache, uint64_t bytes)
+{
+    if (bytes < cache->loan_bytes)
+        cache->checked.anonymous = 0;
+    cache->loan_bytes = bytes;
 }
 
 static void forget(struct elf_cache *cache, struct cached *file)
@@ -156,7 +164,7 @@ bool elf_cache_admit_dwarf(struct elf_cache *cache)
     current->inflated_bytes += needed;
     cache->inflated_bytes += needed;
     if (needed)
-        shed(cache, cache->heap_bytes - needed);
+        shed(cache, cache->heap_bytes + cache->loan_bytes - needed);
     return true;
 }
 
@@ -188,16 +196,17 @@ static void drop_pages(struct elf_cache *cache)
 void elf_cache_enforce(struct elf_cache *cache)
 {
     struct resident now = measure(cache);
+    uint64_t heap_bytes = cache->heap_bytes + cache->loan_bytes;
     cache->checked.anonymous = MIN(cache->checked.anonymous, now.anonymous);
-    if (cache->by_use.head && now.anonymous > cache->heap_bytes &&
+    if (cache->by_use.head && now.anonymous > heap_bytes &&
         now.anonymous > cache->checked.anonymous + HEAP_STEP) {
-        shed(cache, cache->heap_bytes);
+        shed(cache, heap_bytes);
         now = measure(cache);
         cache->checked.anonymous = now.anonymous;
     }
-    /* Pages have the room that the heap leaves, up to a quarter. */
-    uint64_t room =
-        cache->memory_bytes - CLAMP(now.anonymous, cache->memory_bytes / 4 * 3, cache->heap_bytes);
+    /* Pages have the room that the heap leaves, up to a quarter and the loan. */
+    uint64_t room = cache->memory_bytes + cache->loan_bytes -
+                    CLAMP(now.anonymous, cache->memory_bytes / 4 * 3, heap_bytes);
     if (now.mapped > cache->checked.mapped + room)
         drop_pages(cache);
 }

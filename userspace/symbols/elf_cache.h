@@ -8,6 +8,9 @@ struct elf_cache;
 /* Borrows statm, a descriptor of /proc/self/statm. */
 struct elf_cache *elf_cache_new(uint64_t memory_bytes, int statm);
 
+/* Room beyond memory_bytes, for what is only quicker to keep. */
+void elf_cache_set_loan(struct elf_cache *cache, uint64_t bytes);
+
 /* Takes object. */
 void elf_cache_add(struct elf_cache *cache, uint64_t id, struct elf_object *object);
 void elf_cache_remove(struct elf_cache *cache, uint64_t id);

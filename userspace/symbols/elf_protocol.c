@@ -58,21 +58,33 @@ static bool is_rule(const struct unwind_rule *rule)
            is_register(rule->cfa_register);
 }
 
-bool elf_decode_rows(const uint8_t *reply, size_t size, GArray *rows)
+/* A row that starts at 0 begins the next page. Returns 0 if they are invalid. */
+static size_t count_pages(const struct unwind_row *rows, size_t count)
 {
-    struct unwind_row row = {0};
-    if (!size || size % sizeof(row))
-        return false;
-    for (size_t at = 0; at < size; at += sizeof(row)) {
-        uint32_t previous = row.start;
-        memcpy(&row, reply + at, sizeof(row));
-        bool in_order = at ? row.start > previous : row.start == 0;
-        if (!in_order || row.start >= UNWIND_PAGE_BYTES || !is_rule(&row.rule))
-            return false;
+    size_t pages = 0;
+    for (size_t i = 0; i < count; i++) {
+        bool in_order = !rows[i].start || (i && rows[i].start > rows[i - 1].start);
+        if (!in_order || rows[i].start >= UNWIND_PAGE_BYTES || !is_rule(&rows[i].rule))
+            return 0;
+        pages += !rows[i].start;
     }
-    g_array_set_size(rows, 0);
-    g_array_append_vals(rows, reply, size / sizeof(row));
-    return true;
+    return pages;
+}
+
+size_t elf_decode_rules(const uint8_t *reply, size_t size, size_t first, size_t count,
+                        elf_rules_fn *found, void *context)
+{
+    g_autofree struct unwind_row *rows = g_memdup2(reply, size);
+    size_t row_count = size / sizeof(*rows);
+    size_t answered = size % sizeof(*rows) ? 0 : count_pages(rows, row_count);
+    if (answered > count)
+        return 0;
+    for (size_t page = 0, start = 0, end = 0; page < answered; page++, start = end) {
+        while (++end < row_count && rows[end].start)
+            continue;
+        found(context, first + page, rows + start, end - start);
+    }
+    return answered;
 }
 
 struct cursor {

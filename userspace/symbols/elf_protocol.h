@@ -23,13 +23,14 @@ enum elf_operation {
     ELF_OPEN,         /* with a descriptor; gives a description */
     ELF_ATTACH_DEBUG, /* likewise, for a separate debug file */
     ELF_ATTACH_ALT,   /* likewise, for the DWARF that dwz moved to a shared file */
-    ELF_RULES,        /* gives the rows of one offset's page */
+    ELF_RULES,        /* gives the rows of one or more of the offsets' pages, from the first on */
     ELF_NAMES,        /* gives names for one or more of the offsets, from the first on */
     ELF_CLOSE,
 };
 
 struct elf_request {
     uint64_t file;
+    uint64_t loan_bytes;
     uint32_t count;
     uint16_t operation;
     uint8_t skip_dwarf;
@@ -88,8 +89,10 @@ void elf_encode_name(GByteArray *reply, const struct elf_name *name);
 
 /* The decoders take any bytes at any alignment, and give nothing out unless all of it is valid. */
 bool elf_decode_description(const uint8_t *reply, size_t size, struct elf_description *description);
-bool elf_decode_rows(const uint8_t *reply, size_t size, GArray *rows);
 
-/* Calls found for the offsets from first on. Returns how many were answered: 0 if invalid. */
+/* These call found for the offsets from first on. They return how many were answered: 0 if invalid.
+ */
+size_t elf_decode_rules(const uint8_t *reply, size_t size, size_t first, size_t count,
+                        elf_rules_fn *found, void *context);
 size_t elf_decode_names(const uint8_t *reply, size_t size, const uint64_t *offsets, size_t first,
                         size_t count, elf_name_fn *found, void *context);

@@ -110,6 +110,11 @@ void elf_reader_set_time_limit(struct elf_reader *reader, int milliseconds)
     reader->time_limit_ms = milliseconds;
 }
 
+void elf_reader_lend(struct elf_reader *reader, uint64_t bytes)
+{
+    reader->request.loan_bytes = bytes;
+}
+
 pid_t elf_reader_child(const struct elf_reader *reader)
 {
     return reader->child_pid;
@@ -282,15 +287,14 @@ static bool give_up_extras(struct elf_file *file, enum result why, bool wants_na
     return true;
 }
 
-static enum result names_step(struct elf_file *file, void *context);
-
-static bool run(struct elf_file *file, step_fn *step, void *context, GError **error)
+static bool run(struct elf_file *file, step_fn *step, void *context, bool wants_names,
+                GError **error)
 {
     while (!file->failure) {
         enum result result = attempt(file, step, context, error);
         if (result == DONE || result == NO_CHILD)
             return result == DONE;
-        if (!give_up_extras(file, result, step == names_step))
+        if (!give_up_extras(file, result, wants_names))
             fail(&file->failure, causes[result].code, "%s %s; its code stays unnamed", file->path,
                  causes[result].text);
     }
@@ -368,7 +372,7 @@ static struct elf_file *open_file(struct elf_reader *reader, int fd, int root_fd
                               .parts = {{.fd = fd}, {.fd = -1}, {.fd = -1}},
                               .path = g_strdup(path),
                               .by_address = by_address};
-    if (!run(file, NULL, NULL, error)) {
+    if (!run(file, NULL, NULL, false, error)) {
         elf_file_close(file);
         return NULL;
     }
@@ -441,56 +445,53 @@ const char *elf_file_remark(const struct elf_file *file)
     return file->remark;
 }
 
-struct rules_call {
-    uint64_t page_offset;
-    GArray *rows;
-};
-
-static enum result rules_step(struct elf_file *file, void *context)
-{
-    struct elf_reader *reader = file->reader;
-    const struct rules_call *call = context;
-    reader->request.offsets[0] = call->page_offset;
-    enum result result = ask(file, ELF_RULES, 1, -1);
-    if (result == DONE && !elf_decode_rows(reader->reply.data, reader->reply.size, call->rows))
-        return end_child(reader, CRASHED);
-    return result;
-}
-
-bool elf_file_rules(struct elf_file *file, uint64_t page_offset, GArray *rows, GError **error)
-{
-    return run(file, rules_step, &(struct rules_call){page_offset, rows}, error);
-}
-
-struct names_call {
+/* About a list of offsets. It has one of the two functions. */
+struct list_call {
     const uint64_t *offsets;
     size_t count;
     size_t done;
-    elf_name_fn *found;
+    elf_rules_fn *found_rules;
+    elf_name_fn *found_name;
     void *context;
 };
 
-static enum result names_step(struct elf_file *file, void *context)
+static enum result list_step(struct elf_file *file, void *context)
 {
     struct elf_reader *reader = file->reader;
-    struct names_call *call = context;
+    struct list_call *call = context;
     size_t count = MIN(call->count - call->done, ELF_MAX_OFFSETS);
     memcpy(reader->request.offsets, call->offsets + call->done, count * sizeof(*call->offsets));
-    enum result result = ask(file, ELF_NAMES, count, -1);
+    enum result result = ask(file, call->found_name ? ELF_NAMES : ELF_RULES, count, -1);
     if (result != DONE)
         return result;
-    size_t answered = elf_decode_names(reader->reply.data, reader->reply.size, call->offsets,
-                                       call->done, count, call->found, call->context);
+    const struct elf_reply *reply = &reader->reply;
+    size_t answered = call->found_name
+                          ? elf_decode_names(reply->data, reply->size, call->offsets, call->done,
+                                             count, call->found_name, call->context)
+                          : elf_decode_rules(reply->data, reply->size, call->done, count,
+                                             call->found_rules, call->context);
     call->done += answered;
     return answered ? DONE : end_child(reader, CRASHED);
+}
+
+static bool run_list(struct elf_file *file, struct list_call call, GError **error)
+{
+    while (call.done < call.count)
+        if (!run(file, list_step, &call, call.found_name != NULL, error))
+            return false;
+    return true;
+}
+
+bool elf_file_rules(struct elf_file *file, const uint64_t *offsets, size_t count,
+                    elf_rules_fn *found, void *context, GError **error)
+{
+    return run_list(
+        file, (struct list_call){offsets, count, .found_rules = found, .context = context}, error);
 }
 
 bool elf_file_names(struct elf_file *file, const uint64_t *offsets, size_t count,
                     elf_name_fn *found, void *context, GError **error)
 {
-    struct names_call call = {offsets, count, 0, found, context};
-    while (call.done < count)
-        if (!run(file, names_step, &call, error))
-            return false;
-    return true;
+    return run_list(
+        file, (struct list_call){offsets, count, .found_name = found, .context = context}, error);
 }

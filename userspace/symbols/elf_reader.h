@@ -29,6 +29,10 @@ void elf_reader_free(struct elf_reader *reader);
 /* How long the child may take over one page or one name. It starts as 5 s. */
 void elf_reader_set_time_limit(struct elf_reader *reader, int milliseconds);
 
+/* The child may keep this much more in its caches, from the next request on. Names stay the same.
+ */
+void elf_reader_lend(struct elf_reader *reader, uint64_t bytes);
+
 /* Without DWARF, names have no inlined frames and no lines, and take far less memory and time. */
 void elf_reader_use_dwarf(struct elf_reader *reader, bool uses_dwarf);
 
@@ -69,8 +73,12 @@ const char *elf_file_remark(const struct elf_file *file);
  * Other files carry on in a new child. Bad DWARF or a bad debug file costs only what it would add.
  */
 
-/* Sets rows (struct unwind_row) to the rules of the page at page_offset: sorted, the first at 0. */
-bool elf_file_rules(struct elf_file *file, uint64_t page_offset, GArray *rows, GError **error);
+/* The rows are sorted, and the first is at 0. */
+typedef void elf_rules_fn(void *context, size_t index, const struct unwind_row *rows, size_t count);
+
+/* Calls found once for each of the offsets, in order, with the rules of the page that it is in. */
+bool elf_file_rules(struct elf_file *file, const uint64_t *offsets, size_t count,
+                    elf_rules_fn *found, void *context, GError **error);
 
 struct elf_name {
     /* Where the function starts; the offset asked for if that is unknown. */

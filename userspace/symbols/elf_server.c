@@ -14,7 +14,10 @@
 #include "symbols/sandbox.h"
 
 enum {
-    IDLE_MS = 200,
+    /* Longer than between two batches, since resting costs page faults afterwards. */
+    IDLE_MS = 4000,
+    /* Measuring costs as much as an answer that needs no DWARF. */
+    PLAIN_ANSWERS_UNMEASURED = 16,
     /* Past either of these a reply ends early, and the parent asks for the rest. */
     REPLY_MS = 200,
     REPLY_BYTES = 64 << 10,
@@ -24,6 +27,9 @@ enum {
 
 _Static_assert(REPLY_BYTES + ELF_MAX_FRAMES * (2 * ELF_MAX_TEXT + 32) < ELF_MAX_REPLY,
                "the longest name fits after any reply that may go on");
+
+_Static_assert(REPLY_BYTES + UNWIND_PAGE_BYTES * sizeof(struct unwind_row) < ELF_MAX_REPLY,
+               "so do the most rows");
 
 struct server {
     uint64_t memory_bytes;
@@ -75,28 +81,40 @@ static void answer_open(struct server *server, int fd)
     describe(server, object ? elf_object_description(object) : NULL);
 }
 
-static void answer_rules(struct server *server, struct elf_object *object)
+static void add_rules(struct server *server, struct elf_object *object, uint64_t offset)
 {
     g_autoptr(GArray) rows = g_array_new(FALSE, FALSE, sizeof(struct unwind_row));
-    elf_object_rules(object, server->request.offsets[0], rows);
+    elf_object_rules(object, offset - offset % UNWIND_PAGE_BYTES, rows);
     g_byte_array_append(server->reply, (const guint8 *)rows->data,
                         rows->len * sizeof(struct unwind_row));
 }
 
-static void answer_names(struct server *server, struct elf_object *object)
+/* Returns whether it read DWARF. */
+static bool add_name(struct server *server, struct elf_object *object, uint64_t offset)
+{
+    bool no_room = server->header.remark == ELF_REMARK_DWARF_NO_ROOM;
+    bool wanted = !server->request.skip_dwarf && elf_object_wants_dwarf(object, offset);
+    no_room |= wanted && !elf_cache_admit_dwarf(server->cache);
+    elf_object_name(object, offset, wanted && !no_room, server->reply);
+    server->header.remark = no_room ? ELF_REMARK_DWARF_NO_ROOM : elf_object_remark(object);
+    return wanted && !no_room;
+}
+
+static void answer_list(struct server *server, struct elf_object *object)
 {
     const struct elf_request *request = &server->request;
     int64_t deadline = clock_ns(CLOCK_MONOTONIC) + REPLY_MS * NS_PER_MS;
-    bool no_room = false;
     for (uint32_t i = 0; i < request->count; i++) {
-        bool wanted = !request->skip_dwarf && elf_object_wants_dwarf(object, request->offsets[i]);
-        no_room |= wanted && !elf_cache_admit_dwarf(server->cache);
-        elf_object_name(object, request->offsets[i], wanted && !no_room, server->reply);
-        elf_cache_enforce(server->cache);
+        bool may_have_grown = (i + 1) % PLAIN_ANSWERS_UNMEASURED == 0;
+        if (request->operation == ELF_RULES)
+            add_rules(server, object, request->offsets[i]);
+        else
+            may_have_grown |= add_name(server, object, request->offsets[i]);
+        if (may_have_grown)
+            elf_cache_enforce(server->cache);
         if (server->reply->len > REPLY_BYTES || clock_ns(CLOCK_MONOTONIC) > deadline)
             break;
     }
-    server->header.remark = no_room ? ELF_REMARK_DWARF_NO_ROOM : elf_object_remark(object);
 }
 
 static void answer(struct server *server, int fd)
@@ -113,10 +131,8 @@ static void answer(struct server *server, int fd)
         describe(server, elf_object_attach_debug(object, fd, request->skip_checksum));
     else if (request->operation == ELF_ATTACH_ALT)
         describe(server, elf_object_attach_alt(object, fd));
-    else if (request->operation == ELF_RULES)
-        answer_rules(server, object);
     else
-        answer_names(server, object);
+        answer_list(server, object);
 }
 
 static bool serve_one(struct server *server)
@@ -126,6 +142,7 @@ static bool serve_one(struct server *server)
     int fd = -1;
     if (!receive_request(&server->request, &fd))
         return false;
+    elf_cache_set_loan(server->cache, server->request.loan_bytes);
     answer(server, fd);
     close_fd(&fd);
     elf_cache_enforce(server->cache);

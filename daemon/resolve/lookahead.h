@@ -1,0 +1,10 @@
+/*
+ * Goes through a batch before it is resolved, and guesses which rules and names it will need. A few
+ * requests to the ELF reader then stand for many. A wrong guess costs only time.
+ */
+#pragma once
+
+#include "resolve/pipeline.h"
+
+/* The batch is sorted. */
+void lookahead_run(struct pipeline *pipeline, const struct batch *batch);
