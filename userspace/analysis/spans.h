@@ -14,7 +14,8 @@ struct span {
 struct spans {
     GArray *all;
     unsigned limit;
-    uint64_t tick_ns; /* shorter spans have been widened to this; 0 while all are as they came */
+    unsigned finished; /* so many, from the first, are widened and in order */
+    uint64_t tick_ns;  /* shorter spans have been widened to this; 0 while all are as they came */
 };
 
 struct spans spans_new(unsigned limit);

@@ -12,6 +12,7 @@ struct intern {
     GByteArray *keys;
     GArray *ends; /* with INTERN_ANY_SIZE, of each key by number; 0 comes first */
     uint32_t count;
+    uint32_t last; /* the number that the last addition gave */
     /*
      * Open addressing. The bits of a slot that are in mask hold a number; the others hold more of
      * the key's hash, which spares most probes the cache miss of comparing keys.
@@ -88,14 +89,20 @@ static uint32_t hash_of(const struct intern *table, const uint8_t *key, size_t s
     return (uint32_t)mix(hash ^ tail);
 }
 
+static inline bool has_key(const struct intern *table, uint32_t number, const void *key,
+                           size_t size)
+{
+    return intern_key_size(table, number) == size &&
+           memcmp(intern_key(table, number), key, size) == 0;
+}
+
 /* The key's slot, or the empty one where it belongs. */
 static uint32_t *slot_of(const struct intern *table, const void *key, size_t size, uint32_t hash)
 {
     for (uint32_t at = hash;; at++) {
         uint32_t *slot = &table->slots[at & table->mask];
         uint32_t number = *slot & table->mask;
-        if (!number || ((*slot ^ hash) <= table->mask && intern_key_size(table, number) == size &&
-                        memcmp(intern_key(table, number), key, size) == 0))
+        if (!number || ((*slot ^ hash) <= table->mask && has_key(table, number, key, size)))
             return slot;
     }
 }
@@ -115,10 +122,14 @@ static void grow(struct intern *table)
 
 uint32_t intern_add_sized(struct intern *table, const void *key, size_t size)
 {
+    /* Keys tend to come again in the same order, as a stack's frames do. That spares two cache
+     * misses. */
+    if (table->last < table->count && has_key(table, table->last + 1, key, size))
+        return ++table->last;
     uint32_t hash = hash_of(table, key, size);
     uint32_t *slot = slot_of(table, key, size, hash);
     if (*slot)
-        return *slot & table->mask;
+        return table->last = *slot & table->mask;
 
     g_byte_array_append(table->keys, key, size);
     if (!table->key_size)
@@ -126,7 +137,7 @@ uint32_t intern_add_sized(struct intern *table, const void *key, size_t size)
     *slot = (hash & ~table->mask) | ++table->count;
     if (table->count > table->mask / 4 * 3)
         grow(table);
-    return table->count;
+    return table->last = table->count;
 }
 
 uint32_t intern_add(struct intern *table, const void *key)

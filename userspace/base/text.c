@@ -21,13 +21,13 @@ char *text_printable(const char *bytes)
     char *text = g_utf8_make_valid(bytes, -1);
     char *out = text;
     for (const char *at = text; *at;) {
-        const char *next = g_utf8_next_char(at);
-        if (!g_ascii_isprint(*at) && !is_harmless(g_utf8_get_char(at))) {
-            *out++ = '?';
-            at = next;
-        }
-        while (at < next)
+        if (g_ascii_isprint(*at)) {
             *out++ = *at++;
+        } else {
+            gunichar character = g_utf8_get_char(at);
+            at = g_utf8_next_char(at);
+            out += g_unichar_to_utf8(is_harmless(character) ? character : '?', out);
+        }
     }
     *out = '\0';
     return text;
