@@ -58,7 +58,7 @@ bench:
 	@tests/isolate $(PYTHON) tests/bench/commands.py $(RUNS)
 	@$(MAKE) $(REPORT_SCENES)
 	@$(PYTHON) tests/bench/report.py $(RUNS)
-	@tests/isolate $(PYTHON) tests/bench/diffs.py $(RUNS)
+	@tests/isolate $(PYTHON) tests/bench/diffs.py
 	@tests/isolate $(PYTHON) tests/bench/why.py
 
 NEEDS_ROOT = $(IS_ROOT) || { echo "Loading BPF programs needs root. Run: sudo make $@" >&2; exit 1; }

@@ -14,7 +14,8 @@ from harness import WORKLOADS, Process
 from tables import print_table
 
 # By title: the rate, which is no multiple of a kernel's tick, and the game's arguments.
-CASES = {"warm": (1499, 500, 0), "at 49 Hz under a 64 MiB working set": (49, 2500, 64)}
+COLD = "at 49 Hz under a 64 MiB working set"
+CASES = {"warm": (1499, 500, 0), COLD: (49, 2500, 64)}
 JITTER_NS = 25000
 Sampler = Callable[[Process, int], ContextManager[None]]
 

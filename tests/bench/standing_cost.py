@@ -9,9 +9,13 @@ import time
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack
 from pathlib import Path
+from statistics import median
 from typing import Any, Callable, Sequence
 
+import games
+import interrupts
 import programs
+import switches
 from harness import FIXTURES, PROFCTL, WORKLOADS, Process, Profd, run, wait_for, work
 from tables import print_table
 
@@ -46,7 +50,7 @@ def start() -> list[list[str]]:
 
 def idle() -> list[list[str]]:
     with Process(WORKLOADS / "sleepers", 500, 4 * 10**9), Profd(HOME) as profd:
-        wait_for("the first window", profd.windows)
+        time.sleep(60)  # past the first window, which has the start in it
         share, _, _, after = cost_of(profd, lambda: time.sleep(60))
     return [
         ["idle, with 500 sleeping threads: the daemon", f"{share:.3%} of one CPU"],
@@ -67,6 +71,13 @@ def repeat(jobs: Sequence[Callable[[Path], None]], seconds: float) -> None:
         list(pool.map(run_one, jobs))
 
 
+def unit_costs() -> tuple[float, float]:
+    """The nanoseconds that a cold stack and a scheduler event take from a thread."""
+    stack_us = median(interrupts.measure(interrupts.COLD, "profd") for _ in range(3))
+    game = switches.measure(switches.PING_PONG, games.warm_profd)
+    return stack_us * 1000, game["added"] * game["count"] / game["events"]
+
+
 def compiling() -> list[list[str]]:
     cpus = len(os.sched_getaffinity(0))
     rows = []
@@ -77,13 +88,18 @@ def compiling() -> list[list[str]]:
             )
             title = f"g++ on every CPU, {minute} minute: the daemon"
             rows.append([title, f"{share / cpus:.3%} of the machine"])
-    for part, count in (
-        ("samples", "total"),
-        ("blocked_stacks", "total"),
-        ("sched", "events"),
+    stack_ns, event_ns = unit_costs()
+    whole = share / cpus
+    for part, count, ns in (
+        ("samples", "total", stack_ns),
+        ("blocked_stacks", "total", 2 * stack_ns),  # with the waker's
+        ("sched", "events", event_ns),
     ):
         each = (after[part][count] - before[part][count]) / seconds / cpus
-        rows.append([f"  {part}.{count}", f"{each:.0f} a second and CPU"])
+        whole += each * ns / 1e9
+        title = f"  {part}.{count}, {each:.0f} a second and CPU at {ns:,.0f} ns"
+        rows.append([title, f"{each * ns / 1e9:.3%} of the machine"])
+    rows.append(["  the whole cost, second minute", f"{whole:.3%} of the machine"])
     return [*rows, ["  memory", mebibytes(after)]]
 
 

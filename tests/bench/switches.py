@@ -6,6 +6,7 @@ import json
 import sys
 from pathlib import Path
 from statistics import median
+from typing import NamedTuple
 
 import games
 from games import Figures, Tool, empty_programs, ftrace, offcputime, runqlat
@@ -15,59 +16,60 @@ from tables import print_table
 
 TRACERS: list[Tool] = [empty_programs, runqlat, offcputime, ftrace, profd]
 REDIS = Path(__file__).with_name("redis_game.py")
-# By title: the game, its tracers, and the target.
-GAMES: dict[str, tuple[list[object], list[Tool], str]] = {
-    "switch of a pipe ping-pong on one CPU": (
+TOGETHER = "0.50 against runqlat and offcputime together"
+
+
+class Game(NamedTuple):
+    command: list[object]
+    tracers: list[Tool]
+    target: str
+    plays: int = 1  # of a noisy one, each round is the median of several
+
+
+PING_PONG = "switch of a pipe ping-pong on one CPU"
+SPAWNING = "fork and exec of /bin/true"
+GAMES = {
+    PING_PONG: Game(
         [WORKLOADS / "pingpong", 150000],
         TRACERS,
         "0.50 against runqlat, 0.45 against ftrace, 0.17 against offcputime, and 40 ns",
     ),
-    "switch of the same across two CPUs, in wall time": (
-        [WORKLOADS / "pingpong", 8000, 1],
-        TRACERS,
-        "half of runqlat and offcputime together",
+    "switch of the same across two CPUs, in wall time": Game(
+        [WORKLOADS / "pingpong", 2000, 1], TRACERS, TOGETHER, 5
     ),
-    "switch of 1,000 threads that sleep 5 ms at a time": (
-        [WORKLOADS / "sleepers", 1000, 5000],
-        TRACERS,
-        "half of runqlat and offcputime together",
+    "switch of 1,000 threads that sleep 5 ms at a time": Game(
+        [WORKLOADS / "sleepers", 1000, 5000], TRACERS, TOGETHER
     ),
-    "fork and exec of /bin/true": (
-        [WORKLOADS / "spawner", 600],
-        [empty_programs, profd],
-        "2%",
-    ),
-    "request of redis-benchmark, in wall time": (
+    SPAWNING: Game([WORKLOADS / "spawner", 150], [empty_programs, profd], "2%", 5),
+    "request of redis-benchmark, in wall time": Game(
         [sys.executable, REDIS],
         [runqlat, profd],
         "0.50 against runqlat, which traces only the server",
+        7,
     ),
 }
 
 
-def ns_each(game: Process) -> float:
-    count, ns = games.play(game)
-    return ns / count
+def play_round(game: Process, plays: int) -> tuple[int, float]:
+    """The count in all, and the nanoseconds of each."""
+    results = [games.play(game) for _ in range(plays)]
+    return sum(count for count, _ in results), median(ns / n for n, ns in results)
 
 
 def measure(title: str, tracer: Tool) -> Figures:
     figures: Figures = {}
-    with Process(*GAMES[title][0]) as game:
+    plays = GAMES[title].plays
+    with Process(*GAMES[title].command) as game:
         games.play(game)
-        before = ns_each(game)
+        _, before = play_round(game, plays)
         with tracer(game, figures):
-            count, ns = games.play(game)
-        untraced = (before + ns_each(game)) / 2
-    return {
-        **figures,
-        "count": count,
-        "plain": untraced,
-        "added": ns / count - untraced,
-    }
+            count, traced = play_round(game, plays)
+        untraced = (before + play_round(game, plays)[1]) / 2
+    return {**figures, "count": count, "plain": untraced, "added": traced - untraced}
 
 
 def compare(title: str, runs: int) -> None:
-    _, tracers, target = GAMES[title]
+    _, tracers, target, _ = GAMES[title]
     rounds = [
         {
             tracer: games.in_own_namespace(title)
@@ -101,6 +103,9 @@ def compare(title: str, runs: int) -> None:
     print(
         f"The daemon: {each:.0f} ns for each, {an_event:.0f} ns an event; {lost} lost."
     )
+    if target == TOGETHER:
+        both = median(added[runqlat]) + median(added[offcputime])
+        print(f"Against those two together: {median(added[profd]) / both:.2f}")
     print(f"Target: at most {target}.")
 
 

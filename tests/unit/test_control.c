@@ -19,7 +19,8 @@ enum {
     EXITED_PID = 4194400, /* above any pid_max */
 };
 
-/* Takes one sample at each sync, and writes it out on the loop's next turn. */
+/* Takes one sample at each sync, half way since the last, and writes it out on the loop's next
+ * turn. */
 struct daemon {
     sd_event *loop;
     struct store *store;
@@ -27,6 +28,7 @@ struct daemon {
     struct control_server *server;
     struct scene window;
     uint64_t requested, synced;
+    int64_t flushed_ns;
     GThread *thread;
     atomic_bool stalled, unhealthy, quitting;
 };
@@ -48,17 +50,19 @@ static json_object *status(void *context)
     return object;
 }
 
-static void write_sample(struct daemon *daemon, uint32_t pid, int64_t time_ns)
+static void write_sample(struct daemon *daemon, uint32_t pid, int64_t until_ns)
 {
     struct scene *window = &daemon->window;
+    int64_t time_ns = daemon->flushed_ns + (until_ns - daemon->flushed_ns) / 2;
     scene_samples(window, (double)time_ns / NS_PER_S, scene_process(window, pid, "app", NULL),
                   scene_stack(window, pid == EXITED_PID ? "old" : "new"), 1);
-    store_flush(daemon->store, time_ns + 100 * NS_PER_MS, &window->health);
+    store_flush(daemon->store, daemon->flushed_ns = until_ns, &window->health);
 }
 
 static void begin_window(struct daemon *daemon, int64_t start_ns)
 {
     const struct rec_header header = {.host = "web1", .start_ns = start_ns, .hz = 49};
+    daemon->flushed_ns = start_ns;
     daemon->window = (struct scene){.writer = store_begin_window(daemon->store, &header), .hz = 49};
 }
 
@@ -68,7 +72,7 @@ static void *serve(void *data)
     while (!daemon->quitting) {
         sd_event_run(daemon->loop, 5000);
         if (daemon->synced < daemon->requested && !daemon->stalled) {
-            write_sample(daemon, 1, clock_ns(CLOCK_REALTIME) - 100 * NS_PER_MS);
+            write_sample(daemon, 1, clock_ns(CLOCK_REALTIME));
             control_server_synced(daemon->server, daemon->synced = daemon->requested);
         }
     }
@@ -84,7 +88,7 @@ static struct daemon *start_daemon(int old_windows)
     int64_t now_ns = clock_ns(CLOCK_REALTIME);
     for (int age = old_windows; age > 0; age--) {
         begin_window(daemon, now_ns - age * NS_PER_S);
-        write_sample(daemon, EXITED_PID, now_ns - age * NS_PER_S + NS_PER_MS);
+        write_sample(daemon, EXITED_PID, now_ns - age * NS_PER_S + 101 * NS_PER_MS);
     }
     begin_window(daemon, now_ns - NS_PER_S / 2);
 
@@ -151,7 +155,7 @@ static void reports_see_every_window_up_to_now(void **state G_GNUC_UNUSED)
 static void duration_waits_or_is_cut_short(void **state G_GNUC_UNUSED)
 {
     struct daemon *daemon = start_daemon(1);
-    assert_prints("profctl snapshot --duration 400ms", "app;new 1\n", "(400 ms)");
+    assert_prints("profctl snapshot --duration 900ms", "app;new 1\n", "(900 ms)");
     assert_prints("timeout --preserve-status -s INT 1 profctl snapshot --duration 1h",
                   "app;new 1\n", NULL);
     assert_refused("profctl snapshot --duration 1h --pid 4194400", 1, "it is not running");
