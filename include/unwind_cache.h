@@ -63,7 +63,8 @@ static inline __u64 unwind_line_tag(__u64 frame, __u32 part)
 
 /*
  * The slots that a line may be in. With only one, two hot lines could evict each other for ever.
- * A page's lines are neighbours: they share a TLB entry, and evict one page and not a bit of many.
+ * A page's first parts are neighbours: they share a TLB entry, and evict one page, not bits of
+ * many.
  */
 static inline __u32 unwind_line_slot(__u64 tag, __u32 choice, __u32 slot_mask)
 {

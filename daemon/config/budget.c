@@ -29,7 +29,7 @@ struct budget budget_share_out(uint64_t memory_bytes, uint32_t possible_cpus)
         .window_bytes = memory_bytes / 6,
         .backlog_bytes = memory_bytes / 4,
         .elf_reader_bytes = memory_bytes / 4,
-        .elf_reader_loan_bytes = memory_bytes / 12,
+        .elf_reader_loan_bytes = memory_bytes / 16,
         .jit_bytes = memory_bytes / 8,
         .python_code_bytes = memory_bytes / 16,
     };

@@ -6,7 +6,7 @@ enum {
     MOST_REHEARSALS = 128
 };
 
-/* A walk by the mappings that the process had before the batch. */
+/* A walk by the mappings from before the batch, in a process that has mapped no file since. */
 struct rehearsal {
     struct stack_copy copy;
     struct mappings *mappings;
@@ -53,14 +53,19 @@ static void rehearse(struct pipeline *pipeline, GArray *walks)
 void lookahead_run(struct pipeline *pipeline, const struct batch *batch)
 {
     g_autoptr(GArray) walks = array_of(struct rehearsal);
+    g_autoptr(GHashTable) remapped = g_hash_table_new(NULL, NULL); /* pids */
     struct rehearsal next = {0};
     array_each (struct batch_entry, entry, batch->entries) {
         const struct sample_record *sample = batch_record(batch, entry);
+        const struct mapping_record *mapping = batch_record(batch, entry);
+        if (mapping->header.kind == RECORD_MAPPING && mapping->inode)
+            g_hash_table_add(remapped, GUINT_TO_POINTER(mapping->pid));
         stack_copy_collect(&next.copy, &sample->header);
         if (sample->header.kind != RECORD_SAMPLE)
             continue;
         namer_expect(pipeline->namer, sample->frames, sample->frame_count);
         if (!stack_copy_is_for(&next.copy, &sample->header) ||
+            g_hash_table_contains(remapped, GUINT_TO_POINTER(sample->task.pid)) ||
             !(next.mappings = processes_known_mappings(pipeline->processes, sample)))
             continue;
         next.frame = next.copy.registers->frame;

@@ -1,6 +1,6 @@
 /*
  * Goes through a batch before it is resolved, and guesses which rules and names it will need. A few
- * requests to the ELF reader then stand for many. A wrong guess costs only time.
+ * requests to the ELF reader then stand for many. No stack depends on a guess.
  */
 #pragma once
 

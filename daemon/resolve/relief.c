@@ -39,9 +39,9 @@ void relief_set_steps(struct pipeline *pipeline, uint32_t steps)
 void relief_lend_spare(struct pipeline *pipeline, uint64_t spare_bytes)
 {
     uint64_t loan_bytes = pipeline->programs->budget.elf_reader_loan_bytes;
-    if (pipeline->shed || spare_bytes < loan_bytes)
+    if (pipeline->shed || spare_bytes < 2 * loan_bytes)
         elf_reader_lend(pipeline->elf_reader, 0);
-    else if (spare_bytes > 2 * loan_bytes)
+    else if (spare_bytes >= 3 * loan_bytes)
         elf_reader_lend(pipeline->elf_reader, loan_bytes);
 }
 

@@ -11,6 +11,5 @@ uint64_t relief_share(const struct pipeline *pipeline, uint64_t bytes);
 /* Forgets the processes that are better read again. All samples up to now_ns must be done. */
 void relief_forget_processes(struct pipeline *pipeline, uint64_t now_ns);
 
-/* Memory that nothing else needs goes to the ELF reader, and is taken back before anything is shed.
- */
+/* Lends the ELF reader some of the spare memory, and takes it back before the budget is near. */
 void relief_lend_spare(struct pipeline *pipeline, uint64_t spare_bytes);

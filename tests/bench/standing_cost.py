@@ -99,7 +99,7 @@ def compiling() -> list[list[str]]:
         whole += each * ns / 1e9
         title = f"  {part}.{count}, {each:.0f} a second and CPU at {ns:,.0f} ns"
         rows.append([title, f"{each * ns / 1e9:.3%} of the machine"])
-    rows.append(["  the whole cost, second minute", f"{whole:.3%} of the machine"])
+    rows.append(["  these four together", f"{whole:.3%} of the machine"])
     return [*rows, ["  memory", mebibytes(after)]]
 
 

@@ -27,7 +27,6 @@ class Game(NamedTuple):
 
 
 PING_PONG = "switch of a pipe ping-pong on one CPU"
-SPAWNING = "fork and exec of /bin/true"
 GAMES = {
     PING_PONG: Game(
         [WORKLOADS / "pingpong", 150000],
@@ -40,7 +39,9 @@ GAMES = {
     "switch of 1,000 threads that sleep 5 ms at a time": Game(
         [WORKLOADS / "sleepers", 1000, 5000], TRACERS, TOGETHER
     ),
-    SPAWNING: Game([WORKLOADS / "spawner", 150], [empty_programs, profd], "2%", 5),
+    "fork and exec of /bin/true": Game(
+        [WORKLOADS / "spawner", 150], [empty_programs, profd], "2%", 5
+    ),
     "request of redis-benchmark, in wall time": Game(
         [sys.executable, REDIS],
         [runqlat, profd],

@@ -257,17 +257,31 @@ static void files_beyond_the_memory_are_shed_and_sent_again(void **state)
     struct fixture *fixture = *state;
     elf_reader_free(fixture->reader);
     fixture->reader = elf_reader_new(1 << 20);
-    elf_reader_lend(fixture->reader, 2 << 20);
     struct elf_file *files[400];
     for (size_t i = 0; i < G_N_ELEMENTS(files); i++)
         assert_works(fixture, files[i] = open_copy(fixture));
-    /* The sanitizer has a heap of its own, which the child cannot measure. */
-    assert_true(ADDRESS_SANITIZER || (heap_kib(fixture) > 2048 && heap_kib(fixture) < 4096));
-
-    elf_reader_lend(fixture->reader, 0);
     for (size_t i = 0; i < G_N_ELEMENTS(files); i++)
         assert_works(fixture, files[i]);
+
+    /* The sanitizer has a heap of its own, which the child cannot measure. */
     assert_true(ADDRESS_SANITIZER || heap_kib(fixture) < 2048);
+    assert_int_equal(elf_reader_restarts(fixture->reader), 0);
+    for (size_t i = 0; i < G_N_ELEMENTS(files); i++)
+        elf_file_close(files[i]);
+}
+
+static void a_loan_is_used_and_given_back_at_once(void **state)
+{
+    struct fixture *fixture = *state;
+    elf_reader_free(fixture->reader);
+    fixture->reader = elf_reader_new(4 << 20);
+    elf_reader_lend(fixture->reader, 1 << 20);
+    struct elf_file *files[400];
+    for (size_t i = 0; i < G_N_ELEMENTS(files); i++)
+        assert_works(fixture, files[i] = open_copy(fixture));
+    uint64_t lent_kib = heap_kib(fixture);
+    elf_reader_lend(fixture->reader, 0);
+    assert_true(ADDRESS_SANITIZER || heap_kib(fixture) + 256 < lent_kib);
     assert_int_equal(elf_reader_restarts(fixture->reader), 0);
     for (size_t i = 0; i < G_N_ELEMENTS(files); i++)
         elf_file_close(files[i]);
@@ -353,6 +367,7 @@ int main(int argc, char **argv)
         TEST(a_file_truncated_while_mapped_fails_alone),
         TEST(a_hang_costs_dwarf_or_else_that_file),
         TEST(files_beyond_the_memory_are_shed_and_sent_again),
+        TEST(a_loan_is_used_and_given_back_at_once),
         TEST(what_is_not_elf_is_refused),
         TEST(an_enormous_symbol_table_is_passed_over),
         TEST(damaged_files_answer_or_say_why_and_harm_no_other),

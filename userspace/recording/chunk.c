@@ -86,7 +86,7 @@ bool preamble_read(int fd, const char *name, struct seal *seal, GError **error)
 }
 
 /* Returns the size, or 0. */
-static size_t deflate_if_smaller(const GString *payload, void *stored)
+static size_t deflate_unless_larger(const GString *payload, void *stored)
 {
     struct libdeflate_compressor *deflater = libdeflate_alloc_compressor(FASTEST_LEVEL);
     size_t size = deflater ? libdeflate_zlib_compress(deflater, payload->str, payload->len, stored,
@@ -103,7 +103,7 @@ void chunk_append(GString *out, enum chunk_type type, const GString *payload)
     g_string_set_size(out, start + sizeof(header) + payload->len);
     char *stored = out->str + start + sizeof(header);
 
-    size_t size = payload->len >= WORTH_COMPRESSING ? deflate_if_smaller(payload, stored) : 0;
+    size_t size = payload->len >= WORTH_COMPRESSING ? deflate_unless_larger(payload, stored) : 0;
     if (size) {
         header.encoding = ENCODING_ZLIB;
     } else {

@@ -110,11 +110,6 @@ void elf_reader_set_time_limit(struct elf_reader *reader, int milliseconds)
     reader->time_limit_ms = milliseconds;
 }
 
-void elf_reader_lend(struct elf_reader *reader, uint64_t bytes)
-{
-    reader->request.loan_bytes = bytes;
-}
-
 pid_t elf_reader_child(const struct elf_reader *reader)
 {
     return reader->child_pid;
@@ -158,6 +153,21 @@ static enum result end_child(struct elf_reader *reader, enum result why)
     dismiss_child(reader);
     reader->restarts++;
     return why;
+}
+
+void elf_reader_lend(struct elf_reader *reader, uint64_t bytes)
+{
+    struct elf_request *request = &reader->request;
+    bool recalls = reader->child && bytes < request->loan_bytes;
+    request->loan_bytes = bytes;
+    if (!recalls)
+        return;
+    /* Any request tells the child, and no file has this number. */
+    request->operation = ELF_CLOSE;
+    request->file = request->count = 0;
+    if (elf_child_ask(reader->child, request, -1, reader->time_limit_ms, &reader->reply) !=
+        ELF_ANSWERED)
+        end_child(reader, CRASHED);
 }
 
 G_GNUC_PRINTF(2, 3) static void set_remark(struct elf_file *file, const char *format, ...)

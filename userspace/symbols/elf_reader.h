@@ -29,8 +29,7 @@ void elf_reader_free(struct elf_reader *reader);
 /* How long the child may take over one page or one name. It starts as 5 s. */
 void elf_reader_set_time_limit(struct elf_reader *reader, int milliseconds);
 
-/* The child may keep this much more in its caches, from the next request on. Names stay the same.
- */
+/* Lets the child keep this much more in its caches: at most a quarter of memory_bytes. */
 void elf_reader_lend(struct elf_reader *reader, uint64_t bytes);
 
 /* Without DWARF, names have no inlined frames and no lines, and take far less memory and time. */

@@ -14,8 +14,10 @@
 #include "symbols/sandbox.h"
 
 enum {
-    /* Longer than between two batches, since resting costs page faults afterwards. */
-    IDLE_MS = 4000,
+    IDLE_MS = 200,
+    /* Resting costs page faults afterwards, so with memory to spare it waits out several batches.
+     */
+    IDLE_MS_ON_LOAN = 4000,
     /* Measuring costs as much as an answer that needs no DWARF. */
     PLAIN_ANSWERS_UNMEASURED = 16,
     /* Past either of these a reply ends early, and the parent asks for the rest. */
@@ -137,7 +139,8 @@ static void answer(struct server *server, int fd)
 
 static bool serve_one(struct server *server)
 {
-    if (poll(&(struct pollfd){.fd = ELF_CHILD_SOCKET, .events = POLLIN}, 1, IDLE_MS) == 0)
+    int idle_ms = server->request.loan_bytes ? IDLE_MS_ON_LOAN : IDLE_MS;
+    if (poll(&(struct pollfd){.fd = ELF_CHILD_SOCKET, .events = POLLIN}, 1, idle_ms) == 0)
         elf_cache_rest(server->cache);
     int fd = -1;
     if (!receive_request(&server->request, &fd))
@@ -160,10 +163,10 @@ void elf_reader_serve_if_child(int argc, char **argv)
     server.cache = elf_cache_new(server.memory_bytes, statm);
     server.reply = g_byte_array_set_size(g_byte_array_new(), sizeof(server.header));
 
-    /* Shedding comes between steps. The limit stops a single step, which needs room to sort. */
-    int code = statm < 0
-                   ? errno
-                   : -sandbox_enter(ELF_CHILD_SOCKET, 2 * server.memory_bytes + STATIC_DATA_BYTES);
+    /* Shedding comes between steps. The limit stops a single step, with room to sort and for a
+     * loan. */
+    uint64_t limit = 2 * server.memory_bytes + server.memory_bytes / 4 + STATIC_DATA_BYTES;
+    int code = statm < 0 ? errno : -sandbox_enter(ELF_CHILD_SOCKET, limit);
     g_byte_array_append(server.reply, (const guint8 *)&code, sizeof(code));
     for (bool alive = send_reply(&server) && !code; alive;)
         alive = serve_one(&server);
