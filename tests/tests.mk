@@ -37,7 +37,7 @@ demo:
 bench:
 	@$(NEEDS_ROOT)
 	@packaging/dependencies install bench
-	@$(MAKE) $(PARALLEL) all $(WORKLOADS) $(BUILD)/tests/bench/attach $(BUILD)/tests/bench/empty.bpf.o
+	@$(MAKE) -s $(PARALLEL) all $(WORKLOADS) $(BUILD)/tests/bench/attach $(BUILD)/tests/bench/empty.bpf.o
 	@unshare --mount $(PYTHON) tests/bench/switches.py $(RUNS)
 	@$(PYTHON) tests/bench/interrupts.py $(RUNS)
 	@tests/isolate $(PYTHON) tests/bench/folding.py $(RUNS)

@@ -33,8 +33,12 @@ GAMES = {
         TRACERS,
         "0.50 against runqlat, 0.45 against ftrace, 0.17 against offcputime, and 40 ns",
     ),
-    "switch of the same across two CPUs, in wall time": Game(
+    "switch of the same across two CPUs": Game(
         [WORKLOADS / "pingpong", 2000, 1], TRACERS, TOGETHER, 5
+    ),
+    # What a tracer does on a CPU that is about to idle does not show here.
+    "switch across two CPUs, in wall time": Game(
+        [WORKLOADS / "pingpong", 2000, 1, 1], TRACERS, TOGETHER, 5
     ),
     "switch of 1,000 threads that sleep 5 ms at a time": Game(
         [WORKLOADS / "sleepers", 1000, 5000], TRACERS, TOGETHER
