@@ -4,6 +4,7 @@ Usage: switches.py [RUNS]
 """
 import json
 import sys
+import time
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
@@ -33,12 +34,8 @@ GAMES = {
         TRACERS,
         "0.50 against runqlat, 0.45 against ftrace, 0.17 against offcputime, and 40 ns",
     ),
-    "switch of the same across two CPUs": Game(
+    "switch of the same across two CPUs, in wall time": Game(
         [WORKLOADS / "pingpong", 2000, 1], TRACERS, TOGETHER, 5
-    ),
-    # What a tracer does on a CPU that is about to idle does not show here.
-    "switch across two CPUs, in wall time": Game(
-        [WORKLOADS / "pingpong", 2000, 1, 1], TRACERS, TOGETHER, 5
     ),
     "switch of 1,000 threads that sleep 5 ms at a time": Game(
         [WORKLOADS / "sleepers", 1000, 5000], TRACERS, TOGETHER
@@ -57,6 +54,8 @@ GAMES = {
 
 def play_round(game: Process, plays: int) -> tuple[int, float]:
     """The count in all, and the nanoseconds of each."""
+    # A virtual CPU that was just busy wakes sooner, and tools differ in how they start.
+    time.sleep(0.3)
     results = [games.play(game) for _ in range(plays)]
     return sum(count for count, _ in results), median(ns / n for n, ns in results)
 

@@ -1,7 +1,7 @@
 /*
- * Usage: pingpong ROUNDS [APART [WALL]]. Two threads wake each other through pipes, on one CPU or
- * on two. They play a game for each line of standard input, or one if it has none, and print the
- * context switches and the nanoseconds that they took: of CPU time, or of wall time.
+ * Usage: pingpong ROUNDS [APART]. Two threads wake each other through pipes, on one CPU or on two.
+ * They play a game for each line of standard input, or one if it has none, and print the context
+ * switches and the nanoseconds that they took: of CPU time, or of wall time if they are apart.
  */
 #include <pthread.h>
 #include <stdio.h>
@@ -25,7 +25,6 @@ int main(int argc, char **argv)
 {
     long rounds = number_argument(argc, argv, 1);
     long apart = number_argument(argc, argv, 2);
-    clockid_t clock = number_argument(argc, argv, 3) ? CLOCK_MONOTONIC : CLOCK_PROCESS_CPUTIME_ID;
     getchar();
     int cpu = sched_getcpu();
     stay_on(cpu);
@@ -36,7 +35,7 @@ int main(int argc, char **argv)
     stay_on(apart ? !cpu : cpu);
 
     do {
-        struct cost start = cost_so_far(clock);
+        struct cost start = cost_so_far(apart ? CLOCK_MONOTONIC : CLOCK_PROCESS_CPUTIME_ID);
         char ball = 0;
         for (long i = 0; i < rounds; i++)
             if (write(game.ping[1], &ball, 1) != 1 || read(game.pong[0], &ball, 1) != 1)
