@@ -155,9 +155,10 @@ static void many_pages_at_once_have_the_rules_of_each_alone(void **state)
     g_autoptr(GRand) random = g_rand_new_with_seed(1);
     g_autoptr(GArray) apart = g_array_new(FALSE, FALSE, sizeof(struct unwind_row));
     g_autoptr(GArray) together = g_array_copy(apart);
+    const Elf64_Ehdr *own_header = (const Elf64_Ehdr *)getauxval(AT_PHDR) - 1;
     uint64_t offsets[700];
     for (size_t i = 0; i < G_N_ELEMENTS(offsets); i++) {
-        offsets[i] = g_rand_int_range(random, 0, 1 << 18);
+        offsets[i] = own_header->e_entry + g_rand_int_range(random, 0, 1 << 17);
         assert_true(elf_file_rules(file, &offsets[i], 1, add_rows, apart, NULL));
     }
     assert_true(elf_file_rules(file, offsets, G_N_ELEMENTS(offsets), add_rows, together, NULL));
