@@ -9,8 +9,8 @@ struct publisher;
 struct publisher *publisher_start(const struct directory *directory, struct catalog *catalog,
                                   struct incidents *incidents,
                                   const struct store_settings *settings);
-/* Waits for one last round. */
-void publisher_stop(struct publisher *publisher);
+/* Waits for one last round. False if that hangs: then it still uses what it borrowed. */
+bool publisher_stop(struct publisher *publisher);
 
 void publisher_configure(struct publisher *publisher, const struct store_settings *settings);
 void publisher_wake(struct publisher *publisher);

@@ -12,10 +12,9 @@
 /* Queries cause flushes too, and must not keep the disk syncing. */
 #define SYNC_PAUSE_US (500 * G_TIME_SPAN_MILLISECOND)
 #define CATCH_UP_US (500 * G_TIME_SPAN_MILLISECOND)
-/* A round that takes this long is behind; is reported; does not keep profd from stopping. */
+/* A round that takes this long is behind; is reported. */
 #define BEHIND_US (2 * G_TIME_SPAN_SECOND)
 #define STUCK_US (5 * G_TIME_SPAN_SECOND)
-#define HOPELESS_US (10 * G_TIME_SPAN_SECOND)
 
 enum {
     PIECE_OVERHEAD_BYTES = 96,
@@ -275,8 +274,8 @@ bool saver_stop(struct saver *saver)
     LOCKED(saver);
     saver->stopping = true;
     wake(saver);
-    while (!saver->stopped && !is_busy_for(saver, HOPELESS_US))
-        g_cond_wait_until(&saver->progress, &saver->lock, g_get_monotonic_time() + CATCH_UP_US);
+    while (!saver->stopped && !is_busy_for(saver, THREAD_HOPELESS_US))
+        g_cond_wait_until(&saver->progress, &saver->lock, g_get_monotonic_time() + THREAD_CHECK_US);
     log_unsaved(saver);
     while (saver->stopped && saver->windows.head)
         hand_over(saver, saver->windows.head);

@@ -52,10 +52,7 @@ void store_close(struct store *store)
     if (!store)
         return;
     store_end_window(store);
-    if (!saver_stop(store->saver))
-        return;
-    publisher_stop(store->publisher);
-    if (store->is_opening)
+    if (!saver_stop(store->saver) || !publisher_stop(store->publisher) || store->is_opening)
         return;
     errands_free(store->errands);
     incidents_free(store->incidents);

@@ -347,6 +347,22 @@ def test_a_hung_disk_does_not_keep_profd_from_stopping(on_faulty_disk):
     assert profd.process.wait(PATIENCE) == 0
 
 
+def test_nor_does_one_that_hangs_in_the_last_publish(on_faulty_disk, start_profd):
+    profd, disk = on_faulty_disk("--hz", HZ, "--window", "1h")
+    pid, kept = sample_some_work(profd)
+    objects = bpf_objects(profd.process.pid)
+    disk.become("stuck renaming")
+    profd.process.terminate()
+    wait_for("its programs to go", lambda: not any(exists(*o) for o in objects))
+    assert "the next start will finish it" in profd.log.read_text()
+    disk.become("well")
+    assert profd.process.wait(PATIENCE) == 0
+
+    start_profd("--hz", HZ, home=profd.config.parent).stop()
+    assert not work_files(profd.dir)
+    assert stored(profd, pid) == kept
+
+
 def test_data_is_synced_before_its_name(on_faulty_disk):
     profd, disk = on_faulty_disk("--window", "1h")
     wait_for(
