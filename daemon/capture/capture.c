@@ -31,7 +31,8 @@ struct capture {
 
     struct batch *batch;
     bool has_samples, drops_copies;
-    bool window_has_everyone;    /* from its first flush, so that a crash loses no sleeper */
+    bool window_has_everyone; /* from its first flush, so that a crash loses no sleeper */
+    bool window_lists_other_cpus;
     struct health kernel_counts; /* as far as they were passed on */
     struct window_settings settings;
     uint64_t span_end_ns, window_end_ns, flushed_ns, synced_ns, census_ns;
@@ -76,7 +77,9 @@ static struct window_settings present_settings(const struct capture *capture)
 static void plan_window(struct capture *capture, uint64_t start_ns)
 {
     capture->span_end_ns = next_aligned(capture, start_ns, SPAN_NS);
-    capture->window_end_ns = next_aligned(capture, start_ns, capture->config->window_ns);
+    uint64_t end_ns = next_aligned(capture, start_ns, capture->config->window_ns);
+    capture->window_end_ns =
+        capture->window_lists_other_cpus ? MIN(capture->window_end_ns, end_ns) : end_ns;
 }
 
 static int on_ring_record(void *context, void *data, size_t size)
@@ -148,6 +151,7 @@ static void send_batch(struct capture *capture, uint64_t until_ns, enum batch_en
         pass_on_kernel_counts(capture, until_ns);
         capture->flushed_ns = until_ns;
         capture->window_has_everyone = end == BATCH_FLUSH;
+        capture->window_lists_other_cpus &= end == BATCH_FLUSH;
     }
     capture->batch = batch_split(batch, until_ns);
     batch->end = end;
@@ -222,9 +226,11 @@ static uint64_t take_census(struct capture *capture)
 /* A window lists its CPUs, so it ends; but not at once, as they often change many in a row. */
 static void follow_hotplug(struct capture *capture)
 {
-    if (hotplug_follow(capture->hotplug, capture->batch))
-        capture->window_end_ns =
-            MIN(capture->window_end_ns, next_aligned(capture, now_ns() + SPAN_NS, SPAN_NS));
+    if (!hotplug_follow(capture->hotplug, capture->batch))
+        return;
+    capture->window_lists_other_cpus = true;
+    capture->window_end_ns =
+        MIN(capture->window_end_ns, next_aligned(capture, now_ns() + SPAN_NS, SPAN_NS));
 }
 
 /* Returns the time that it reached. */

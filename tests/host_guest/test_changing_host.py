@@ -85,6 +85,16 @@ def test_a_cpu_is_profiled_whenever_it_is_online(start_profd, spawn, cleanup):
     assert count(parse_folded(client.finish().output), lambda stack: "leaf" in stack)
 
 
+def test_a_reload_does_not_put_off_the_end_of_the_window(start_profd, cleanup):
+    cleanup.callback(SECOND_CPU.write_text, "1")
+    profd = start_profd(*ONLY_WATCHED, "--window", "1h")
+    profd.process.send_signal(signal.SIGSTOP)
+    SECOND_CPU.write_text("0")
+    profd.process.send_signal(signal.SIGHUP)
+    profd.process.send_signal(signal.SIGCONT)
+    wait_for("the window to end", profd.windows)
+
+
 def step_clock(seconds):
     time.clock_settime(time.CLOCK_REALTIME, time.time() + seconds)
 
