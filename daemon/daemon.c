@@ -3,6 +3,7 @@
 #include <malloc.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/resource.h>
 #include <systemd/sd-daemon.h>
 
@@ -144,6 +145,12 @@ static bool start(struct daemon *daemon, GError **error)
                                             daemon->extra_clock, daemon->governor, config, error));
 }
 
+/* exit() would flush the streams of a thread that hangs in writing one, and hang too. */
+static void exit_unflushed(int status, G_GNUC_UNUSED void *unused)
+{
+    _exit(status);
+}
+
 static void stop(struct daemon *daemon)
 {
     capture_stop(g_steal_pointer(&daemon->capture));
@@ -155,8 +162,8 @@ static void stop(struct daemon *daemon)
     governor_free(daemon->governor);
     resolver_free(daemon->resolver);
     metrics_file_free(daemon->metrics);
-    if (daemon->store)
-        store_close(daemon->store);
+    if (!store_close(daemon->store))
+        on_exit(exit_unflushed, NULL);
     flight_free(daemon->flight);
     extra_clock_free(daemon->extra_clock);
     programs_free(daemon->programs);

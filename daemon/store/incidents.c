@@ -65,6 +65,12 @@ void incidents_offer(struct incidents *incidents, struct incident *incident)
     }
 }
 
+bool incidents_have_unsaved(struct incidents *incidents)
+{
+    LOCKED(incidents);
+    return incidents->offered;
+}
+
 /* A collector may have moved or removed the directory since the last time. */
 static bool find_directory(struct incidents *incidents, bool create, GError **error)
 {

@@ -15,6 +15,7 @@ void incidents_free(struct incidents *incidents);
 
 /* Takes it. If the one before is still waiting for its turn, this one fails. */
 void incidents_offer(struct incidents *incidents, struct incident *incident);
+bool incidents_have_unsaved(struct incidents *incidents);
 /* The publisher's part: saves what was offered, and removes the oldest to stay within the limits.
  */
 bool incidents_tend(struct incidents *incidents, uint64_t retain_bytes, struct expiry expiry,

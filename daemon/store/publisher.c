@@ -3,12 +3,10 @@
 #include <errno.h>
 #include <linux/ioprio.h>
 #include <malloc.h>
-#include <stdio.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "base/clock.h"
 #include "store/clock_steps.h"
 #include "store/publish.h"
 #include "store/thread.h"
@@ -31,15 +29,14 @@ struct publisher {
     const struct directory *directory;
     struct catalog *catalog;
     struct incidents *incidents;
-    GThread *thread;
+    pthread_t thread;
     uint64_t rounds_unlisted;
 
     GMutex lock; /* for all below */
     GCond changed;
     struct store_settings settings;
     uint64_t disk_bytes;
-    bool woken, stopping, stopped;
-    clockid_t progress_clock; /* the thread's CPU time, once it runs */
+    bool woken, stopping;
     GError *problem;
 };
 
@@ -134,14 +131,11 @@ static bool wait_for_round(struct publisher *publisher, struct store_settings *s
 static void *run(void *context)
 {
     struct publisher *publisher = context;
+    pthread_setname_np(pthread_self(), "profd-publish");
     /* On Linux both apply to the calling thread alone. */
     setpriority(PRIO_PROCESS, 0, MAX(getpriority(PRIO_PROCESS, 0), NICENESS));
     syscall(SYS_ioprio_set, IOPRIO_WHO_PROCESS, 0,
             IOPRIO_PRIO_VALUE(IOPRIO_CLASS_BE, LOWEST_IO_LEVEL));
-
-    g_mutex_lock(&publisher->lock);
-    pthread_getcpuclockid(pthread_self(), &publisher->progress_clock);
-    g_mutex_unlock(&publisher->lock);
 
     struct clock_steps *steps = NULL;
     for (bool last = false; !last;) {
@@ -165,8 +159,6 @@ static void *run(void *context)
         g_mutex_lock(&publisher->lock);
         g_clear_error(&publisher->problem);
         publisher->problem = problem ?: g_steal_pointer(&of_incidents);
-        publisher->stopped = last;
-        g_cond_signal(&publisher->changed);
         g_mutex_unlock(&publisher->lock);
     }
     clock_steps_free(steps);
@@ -182,40 +174,21 @@ struct publisher *publisher_start(const struct directory *directory, struct cata
     publisher->catalog = catalog;
     publisher->incidents = incidents;
     publisher->disk_bytes = directory_space(directory).size;
-    publisher->progress_clock = CLOCK_MONOTONIC;
     g_mutex_init(&publisher->lock);
     g_cond_init(&publisher->changed);
     publisher_configure(publisher, settings);
-    publisher->thread = thread_start_without_signals("profd-publish", run, publisher);
+    publisher->thread = disk_thread_start(run, publisher);
     return publisher;
-}
-
-/* A round may rightly take long, but one that hangs spends no CPU time. */
-static bool finish_last_round(struct publisher *publisher)
-{
-    g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&publisher->lock);
-    publisher->stopping = publisher->woken = true;
-    g_cond_signal(&publisher->changed);
-    for (int64_t spent_ns = -1, moved_us = 0; !publisher->stopped;) {
-        int64_t now_us = g_get_monotonic_time(), before_ns = spent_ns;
-        spent_ns = clock_ns(publisher->progress_clock);
-        if (spent_ns != before_ns)
-            moved_us = now_us;
-        else if (now_us - moved_us >= THREAD_HOPELESS_US)
-            return false;
-        g_cond_wait_until(&publisher->changed, &publisher->lock, now_us + THREAD_CHECK_US);
-    }
-    return true;
 }
 
 bool publisher_stop(struct publisher *publisher)
 {
-    if (!finish_last_round(publisher)) {
-        (void)fprintf(stderr, "profd: publishing in %s hangs; the next start will finish it\n",
-                      publisher->directory->path);
+    g_mutex_lock(&publisher->lock);
+    publisher->stopping = true;
+    g_mutex_unlock(&publisher->lock);
+    publisher_wake(publisher);
+    if (!disk_thread_join(publisher->thread))
         return false;
-    }
-    g_thread_join(publisher->thread);
     g_clear_error(&publisher->problem);
     g_cond_clear(&publisher->changed);
     g_mutex_clear(&publisher->lock);

@@ -36,7 +36,7 @@ struct saver {
     struct catalog *catalog;
     void (*on_change)(void *context);
     void *context;
-    GThread *thread;
+    pthread_t thread;
 
     GMutex lock; /* for all below; never held during I/O */
     GCond work, progress;
@@ -45,7 +45,7 @@ struct saver {
     uint64_t memory_bytes;
     int64_t round_start_us; /* 0 between rounds */
     int64_t synced_us;
-    bool woken, owes_sync, stopping, stopped;
+    bool woken, owes_sync, stopping;
     GError *problem;
 };
 
@@ -207,6 +207,7 @@ static void wait_for_round(struct saver *saver)
 static void *run(void *context)
 {
     struct saver *saver = context;
+    pthread_setname_np(pthread_self(), "profd-save");
     LOCKED(saver);
     for (bool last = false; !last;) {
         wait_for_round(saver);
@@ -218,7 +219,6 @@ static void *run(void *context)
         g_clear_error(&saver->problem);
         saver->problem = problem;
         saver->round_start_us = 0;
-        saver->stopped = last;
         g_cond_broadcast(&saver->progress);
     }
     return NULL;
@@ -238,13 +238,13 @@ struct saver *saver_start(const struct directory *directory, struct catalog *cat
     g_mutex_init(&saver->lock);
     g_cond_init(&saver->work);
     g_cond_init(&saver->progress);
-    saver->thread = thread_start_without_signals("profd-save", run, saver);
+    saver->thread = disk_thread_start(run, saver);
     return saver;
 }
 
-static char *describe_problem(const struct saver *saver)
+static char *describe_problem(const struct saver *saver, int64_t stuck_us)
 {
-    if (!is_busy_for(saver, STUCK_US))
+    if (!is_busy_for(saver, stuck_us))
         return saver->problem ? g_strdup(saver->problem->message) : NULL;
     g_autofree char *time =
         format_duration((g_get_monotonic_time() - saver->round_start_us) * NS_PER_US);
@@ -261,7 +261,7 @@ static void log_unsaved(const struct saver *saver)
         health_add(&lost, &held->health);
         health_subtract(&lost, &held->synced_health);
     }
-    g_autofree char *problem = describe_problem(saver);
+    g_autofree char *problem = describe_problem(saver, 0);
     if (problem)
         (void)fprintf(
             stderr, "profd: %" PRIu64 " samples and %" PRIu64 " scheduler events are lost: %s\n",
@@ -271,20 +271,20 @@ static void log_unsaved(const struct saver *saver)
 
 bool saver_stop(struct saver *saver)
 {
-    LOCKED(saver);
+    g_mutex_lock(&saver->lock);
     saver->stopping = true;
     wake(saver);
-    while (!saver->stopped && !is_busy_for(saver, THREAD_HOPELESS_US))
-        g_cond_wait_until(&saver->progress, &saver->lock, g_get_monotonic_time() + THREAD_CHECK_US);
+    g_mutex_unlock(&saver->lock);
+    bool stopped = disk_thread_join(saver->thread);
+    LOCKED(saver);
     log_unsaved(saver);
-    while (saver->stopped && saver->windows.head)
+    while (stopped && saver->windows.head)
         hand_over(saver, saver->windows.head);
-    return saver->stopped;
+    return stopped;
 }
 
 void saver_free(struct saver *saver)
 {
-    g_thread_join(saver->thread);
     g_clear_error(&saver->problem);
     g_cond_clear(&saver->progress);
     g_cond_clear(&saver->work);
@@ -405,5 +405,5 @@ int saver_open_window(struct saver *saver, uint64_t number)
 char *saver_problem(struct saver *saver)
 {
     LOCKED(saver);
-    return describe_problem(saver);
+    return describe_problem(saver, STUCK_US);
 }

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <stdatomic.h>
+#include <stdio.h>
 
 #include "base/errand.h"
 #include "base/fd.h"
@@ -47,19 +48,27 @@ struct store *store_open(const char *dir, const struct store_settings *settings,
 }
 
 /* A thread that hangs keeps the store's memory, and must not keep profd from stopping. */
-void store_close(struct store *store)
+bool store_close(struct store *store)
 {
     if (!store)
-        return;
+        return true;
     store_end_window(store);
-    if (!saver_stop(store->saver) || !publisher_stop(store->publisher) || store->is_opening)
-        return;
+    if (!saver_stop(store->saver) || !publisher_stop(store->publisher)) {
+        (void)fprintf(stderr,
+                      "profd: gave up on %s%s; the next start publishes the windows there\n",
+                      store->directory->path,
+                      incidents_have_unsaved(store->incidents) ? ", and lost an incident" : "");
+        return false;
+    }
+    if (store->is_opening)
+        return false;
     errands_free(store->errands);
     incidents_free(store->incidents);
     saver_free(store->saver);
     catalog_free(store->catalog);
     directory_close(store->directory);
     g_free(store);
+    return true;
 }
 
 void store_configure(struct store *store, const struct store_settings *settings)

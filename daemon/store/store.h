@@ -21,9 +21,9 @@ struct store_settings {
 struct store *store_open(const char *dir, const struct store_settings *settings, GError **error);
 /*
  * Ends the open window, and waits until every window is published or has failed once more. It gives
- * up on a disk that hangs.
+ * up on a disk that hangs, and then returns false: a thread still runs.
  */
-void store_close(struct store *store);
+bool store_close(struct store *store);
 void store_configure(struct store *store, const struct store_settings *settings);
 
 /*

@@ -30,6 +30,7 @@ PATHS = WORKLOADS / "paths"
 FOREVER_MS = 3600_000
 KILLS = int(os.environ.get("PROFD_KILLS", 4))
 MIB = 1 << 20
+PF_EXITING = 4
 LIBBPF = ctypes.CDLL("libbpf.so.1")
 
 
@@ -347,19 +348,38 @@ def test_a_hung_disk_does_not_keep_profd_from_stopping(on_faulty_disk):
     assert profd.process.wait(PATIENCE) == 0
 
 
+def is_exiting(pid):
+    flags = Path(f"/proc/{pid}/stat").read_text().split()[8]
+    return int(flags) & PF_EXITING
+
+
 def test_nor_does_one_that_hangs_in_the_last_publish(on_faulty_disk, start_profd):
     profd, disk = on_faulty_disk("--hz", HZ, "--window", "1h")
     pid, kept = sample_some_work(profd)
-    objects = bpf_objects(profd.process.pid)
-    disk.become("stuck renaming")
+    work(PATHS, 2000)  # too many stacks for a stream's buffer
+    disk.become("stuck on folded files")
     profd.process.terminate()
-    wait_for("its programs to go", lambda: not any(exists(*o) for o in objects))
-    assert "the next start will finish it" in profd.log.read_text()
+    wait_for("its main thread to exit", lambda: is_exiting(profd.process.pid))
+    assert "the next start publishes" in profd.log.read_text()
     disk.become("well")
     assert profd.process.wait(PATIENCE) == 0
+    assert work_files(profd.dir)
 
     start_profd("--hz", HZ, home=profd.config.parent).stop()
-    assert not work_files(profd.dir)
+    assert_tidy(profd)
+    assert stored(profd, pid) == kept
+
+
+def test_stopping_waits_for_a_backlog_on_a_slow_disk(on_faulty_disk):
+    profd, disk = on_faulty_disk("--hz", HZ, "--window", "2s")
+    disk.become("slow")
+    wait_for_reason(profd, "has taken")
+    pid, kept = sample_some_work(profd)
+    profd.process.terminate()
+    time.sleep(11)  # longer than it waits for a disk that hangs
+    disk.become("well")
+    assert profd.process.wait(PATIENCE) == 0
+    assert "lost" not in profd.log.read_text()
     assert stored(profd, pid) == kept
 
 

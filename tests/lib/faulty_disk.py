@@ -1,8 +1,8 @@
 """Usage: faulty_disk.py DIRECTORY MOUNT_POINT JOURNAL
 
 A FUSE view of a directory, which writes each change and sync to a journal. A line of
-input makes it "read-only", "slow", "stuck renaming" or "well". SIGSTOP makes it hang,
-until it is continued or killed.
+input makes it "read-only", "slow", "stuck on folded files" or "well". SIGSTOP makes it
+hang, until it is continued or killed.
 """
 import errno
 import os
@@ -36,7 +36,8 @@ class Disk:
             raise OSError(errno.EROFS, operation)
         if self.state == "slow" and operation in SYNCS:
             time.sleep(3)
-        while self.state == "stuck renaming" and operation == "rename":
+        is_folded = operation == "write" and ".folded" in path
+        while is_folded and self.state == "stuck on folded files":
             time.sleep(0.1)
         result = getattr(self, operation)("." + path, *arguments)
         if operation in CHANGES | SYNCS:
