@@ -92,7 +92,11 @@ def test_a_reload_does_not_put_off_the_end_of_the_window(start_profd, cleanup):
     SECOND_CPU.write_text("0")
     profd.process.send_signal(signal.SIGHUP)
     profd.process.send_signal(signal.SIGCONT)
-    wait_for("the window to end", profd.windows)
+    wait_for("the window to end", profd.windows, 60)
+    since = time.time()
+    wait_for("two more seconds", lambda: time.time() > since + 2)
+    later = profd.report("sched", "--since", f"@{since}")
+    assert [row["cpu"] for row in later["cpus"]] == [0]
 
 
 def step_clock(seconds):
