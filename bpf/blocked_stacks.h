@@ -10,8 +10,8 @@
 #include "take_stack.h"
 #include "threads.h"
 
-/* Set once every CPU can be nudged. Each waking reads it, so it is apart from what CPUs write. */
-bool take_blocked_stacks SEC(".data.wakings");
+/* Set once every CPU can be nudged. */
+bool take_blocked_stacks READ_BY_EVERY_CPU;
 
 const volatile __u64 started_ns;
 

@@ -1,4 +1,4 @@
-/* The scheduler's tracepoints. They run with interrupts off, and take no lock. */
+/* The scheduler's tracepoints. They run with interrupts off, so their rings need no lock. */
 #pragma once
 
 #include "blocked_stacks.h"

@@ -3,9 +3,12 @@
 
 #include "sample_ring.h"
 
+/* What events read is on a page of its own, apart from what CPUs write. */
+#define READ_BY_EVERY_CPU SEC(".data.settings")
+
 /* Set once, by learn_scope(). */
-__u32 own_pid_level;
-__u64 own_pid_namespace;
+__u32 own_pid_level READ_BY_EVERY_CPU;
+__u64 own_pid_namespace READ_BY_EVERY_CPU;
 __u64 own_cgroup_root, own_v1_cgroup_root;
 
 /* Whether a cgroup that no rule covers is in scope. */

@@ -180,7 +180,7 @@ struct programs *programs_load(const struct config *config, GError **error)
              g_strerror(errno));
         return NULL;
     }
-    programs->sees_whole_host = programs->skeleton->bss->own_pid_level == 0;
+    programs->sees_whole_host = programs->skeleton->data_settings->own_pid_level == 0;
     return can_tell_pids(programs, error) ? g_steal_pointer(&programs) : NULL;
 }
 
@@ -208,7 +208,7 @@ static void start_blocked_stacks(struct programs *programs)
         g_ptr_array_add(programs->limitations, g_strdup(error->message));
         return;
     }
-    programs->takes_blocked_stacks = programs->skeleton->data_wakings->take_blocked_stacks = true;
+    programs->takes_blocked_stacks = programs->skeleton->data_settings->take_blocked_stacks = true;
 }
 
 bool programs_attach(struct programs *programs, GError **error)
@@ -247,7 +247,7 @@ void programs_set_behind(struct programs *programs, bool behind)
 
 void programs_shed(struct programs *programs, bool blocked_stacks, uint32_t ticks_per_sample)
 {
-    programs->skeleton->data_wakings->take_blocked_stacks =
+    programs->skeleton->data_settings->take_blocked_stacks =
         programs->takes_blocked_stacks && !blocked_stacks;
     programs->skeleton->data->ticks_per_sample = ticks_per_sample;
 }
