@@ -42,7 +42,7 @@ bench:
 	@$(PYTHON) tests/bench/interrupts.py $(RUNS)
 	@tests/isolate $(PYTHON) tests/bench/folding.py $(RUNS)
 	@$(MAKE) $(RUNTIME_FIXTURES)
-	@tests/isolate $(PYTHON) tests/bench/standing_cost.py
+	@tests/isolate $(PYTHON) tests/bench/standing_cost.py $(RUNS)
 	@tests/isolate $(PYTHON) tests/bench/scaling.py
 	@$(MAKE) $(BUILD)/tests/bench/replay
 	@$(BUILD)/tests/bench/replay

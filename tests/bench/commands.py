@@ -16,7 +16,8 @@ from harness import BUILD, PROFCTL, WORKLOADS, Process, Profd
 from tables import print_table
 
 HOURS = int(os.environ.get("HOURS", 1))
-LIVE_ONLY = ["status", "stacks"]
+COUNT = "count -D 1 t:sched:sched_switch"
+LIVE_ONLY = ["status", "stacks", "record", COUNT]
 NEED_EVENTS = ["snapshot --format perfetto", "snapshot --format schedviz"]
 COMMANDS = [
     *LIVE_ONLY,
@@ -28,9 +29,13 @@ COMMANDS = [
 
 
 def milliseconds(command: str, source: list[object], pid: int, runs: int) -> str:
-    """Of wall time. stacks, why and diff read one program, and the others all."""
+    """Of wall time. stacks, count, why and diff take one program, and the rest all."""
     words = [*command.split(), *source]
-    if command in ("stacks", "why"):
+    if command == COUNT:
+        words = [*command.split(), "-p", pid]
+    elif command == "record":
+        words += ["-o", "/tmp/true.rec", "--", "true"]
+    elif command in ("stacks", "why"):
         words += ["--pid", pid]
     elif command == "diff" and "--from" in source:
         words += ["--pid", pid, "--base-pid", 2 * pid]
@@ -51,10 +56,17 @@ def milliseconds(command: str, source: list[object], pid: int, runs: int) -> str
 def live(hz: int, threads: int, rounds: int, runs: int) -> list[str]:
     with tempfile.TemporaryDirectory() as name, Profd(Path(name), "--hz", hz) as profd:
         with Process(WORKLOADS / "sleepers", threads, 50000) as sleepers:
+            profd.ctl("record", "start", "all")
             for program in [*programs.NATIVE.values(), programs.node][:rounds]:
                 program(Path(name))
+            start = time.perf_counter()
+            profd.ctl("record", "stop", "all", "-o", Path(name, "all.rec"))
+            stop = f"{(time.perf_counter() - start) * 1000:,.0f}"
             source: list[object] = ["--socket", profd.socket]
-            return [milliseconds(c, source, sleepers.pid, runs) for c in COMMANDS]
+            return [
+                *(milliseconds(c, source, sleepers.pid, runs) for c in COMMANDS),
+                stop,
+            ]
 
 
 def history(runs: int) -> list[str]:
@@ -70,11 +82,11 @@ def history(runs: int) -> list[str]:
 
 
 def main(runs: int) -> None:
-    columns = live(49, 4, 1, runs), live(999, 500, 5, runs), history(1)
+    columns = live(49, 4, 1, runs), live(999, 500, 5, runs), [*history(1), ""]
     print_table(
         f"profctl, in ms of wall time; live, the medians of {runs} runs",
         ["command", "one compile", "5 programs at 999 Hz", f"{HOURS} h of 16 CPUs"],
-        [list(row) for row in zip(COMMANDS, *columns)],
+        [list(row) for row in zip([*COMMANDS, "record stop, once"], *columns)],
     )
 
 

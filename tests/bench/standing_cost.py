@@ -1,11 +1,13 @@
 """What profd costs at its defaults: to start, when idle, and on a busy machine.
 
-Usage: tests/isolate standing_cost.py
+Usage: tests/isolate standing_cost.py [RUNS]
+Only the start is repeated: the other figures each take a minute or two.
 """
 import json
 import os
 import tempfile
 import time
+from bisect import bisect_left
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack
 from pathlib import Path
@@ -37,15 +39,31 @@ def mebibytes(status: Any) -> str:
     return f"{status['memory_bytes'] / 2**20:.0f} MiB"
 
 
+def seconds_to_first_sample(busy: Process) -> float:
+    with tempfile.TemporaryDirectory() as home:
+        began = time.time()
+        with Profd(Path(home)) as profd:
+            wait_for("a sample", lambda: profd.snapshot("--pid", busy.pid))
+
+            def has_sample(ms: int) -> bool:
+                span = "--since", f"@{began}", "--until", f"@{began + ms / 1000}"
+                result = profd.ctl("snapshot", *span, "--pid", busy.pid, check=False)
+                return bool(result.stdout)
+
+            most_ms = int((time.time() - began) * 1000) + 1
+            return bisect_left(range(most_ms), True, key=has_sample) / 1000
+
+
 def start() -> list[list[str]]:
-    seconds = 0.0
+    seconds = []
     with ExitStack() as processes:
         for _ in range(2000):
             processes.enter_context(Process("sleep", 600, stdin=None, stdout=None))
-        began = time.monotonic()
-        with Profd(HOME):
-            seconds = time.monotonic() - began
-    return [["start, with 2,000 processes", f"{seconds:.2f} s"]]
+        with Process(WORKLOADS / "shapes", "spin", 3600_000) as busy:
+            for _ in range(games.runs_wanted(5)):
+                seconds.append(seconds_to_first_sample(busy))
+    title = "start to first sample, with 2,000 processes"
+    return [[title, "{} s ({})".format(*games.spread(seconds, ".2f"))]]
 
 
 def idle() -> list[list[str]]:
