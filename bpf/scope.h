@@ -57,7 +57,7 @@ struct {
     __type(value, struct cgroup_walk);
 } cgroup_walks SEC(".maps");
 
-/* A copy, since the verifier follows no variable index. */
+/* A copy, since the verifier follows no variable index. It holds only the two members we know. */
 static __always_inline void read_number(const struct task_struct *task, __u32 level,
                                         struct upid *number)
 {

@@ -171,7 +171,7 @@ __noinline int join_python_frames(struct walk *walk, __u64 low, bool by_rule)
 
 /*
  * Returns whether to go on. If it stops with the sample's end not set, it has more to learn.
- * A usual frame makes no further call, since one can cost as much as the step itself.
+ * The first look-up and the step are inlined, since a call can cost as much as they do.
  */
 __noinline int walk_one_frame(struct walk *walk, const struct code_table *table)
 {

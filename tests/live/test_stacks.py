@@ -3,6 +3,7 @@ import json
 import math
 import re
 import shutil
+import time
 
 import programs
 import pytest
@@ -43,6 +44,24 @@ def test_recursion_past_the_limit_is_marked_and_counted(profd):
         ("[truncated]", *["descend"] * (MAX_FRAMES - 2), "spin", "leaf")
     }
     assert profd.status()["samples"]["truncated"] - before >= in_leaf.total()
+
+
+@pytest.mark.parametrize("depth", [1000, 2000])
+def test_the_kernel_learns_to_finish_a_deep_walk(profd, spawn, depth):
+    """The daemon would finish it with the same frames, at many times the cost."""
+
+    def kernel_does_the_work():
+        before = profd.status()["samples"]
+        time.sleep(0.3)
+        after = profd.status()["samples"]
+        kernel, daemon = (
+            after[count] - before[count]
+            for count in ("walked_in_kernel", "walked_in_daemon")
+        )
+        return kernel > max(10 * daemon, HZ / 10)
+
+    spawn(SHAPES, "recurse", 3600_000, depth)
+    wait_for("walks that the kernel finishes", kernel_does_the_work)
 
 
 @pytest.mark.parametrize(

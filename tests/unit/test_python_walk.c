@@ -98,6 +98,20 @@ static void a_whole_chain_has_names_and_lines(void **state G_GNUC_UNUSED)
         assert_int_equal(python_code_line(code, place), lines[place]);
 }
 
+static void any_of_the_first_keys_leads_to_the_thread(void **state G_GNUC_UNUSED)
+{
+    struct memory memory;
+    g_autoptr(GPtrArray) codes = g_ptr_array_new_with_free_func(g_free);
+    for (size_t key = 0; key <= 32; key++) {
+        lay_out(&memory);
+        size_t first_value = ARCH_GLIBC_KEYS + sizeof(uint64_t);
+        put(&memory, CONTROL_BLOCK, first_value, 0);
+        put(&memory, CONTROL_BLOCK, first_value + key * 2 * sizeof(uint64_t), at(&memory, THREAD));
+        g_autofree struct python_stack *stack = walk(&memory, codes);
+        assert_int_equal(stack != NULL, key < 32);
+    }
+}
+
 static void a_broken_chain_gives_no_frames(void **state G_GNUC_UNUSED)
 {
     struct memory memory;
@@ -163,6 +177,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_whole_chain_has_names_and_lines),
+        cmocka_unit_test(any_of_the_first_keys_leads_to_the_thread),
         cmocka_unit_test(a_broken_chain_gives_no_frames),
         cmocka_unit_test(any_bytes_give_valid_text),
         cmocka_unit_test(code_in_use_outlasts_churn),
