@@ -15,7 +15,8 @@ from tables import print_table
 
 # By title: the rate, which is no multiple of a kernel's tick, and the game's arguments.
 COLD = "at 49 Hz under a 64 MiB working set"
-CASES = {"warm": (1499, 500, 0), COLD: (49, 2500, 64)}
+WARM_HZ = 1499
+CASES = {"warm": (WARM_HZ, 500, 0), COLD: (49, 2500, 64)}
 JITTER_NS = 25000
 Sampler = Callable[[Process, int], ContextManager[None]]
 
@@ -42,11 +43,8 @@ SAMPLERS: dict[str, Sampler] = {
 }
 
 
-def measure(case: str, sampler: str) -> float:
-    hz, *arguments = CASES[case]
-    with Process(WORKLOADS / "stolen", *arguments) as game:
-        with SAMPLERS[sampler](game, hz):
-            numbers = games.play(game)
+def median_pause_us(numbers: list[int], hz: int) -> float:
+    """Of those that recur at that rate. Each pause is two numbers: start and length."""
     starts, period_ns = numbers[::2], 10**9 // hz
 
     def has_pause_at(ns: int) -> bool:
@@ -57,6 +55,13 @@ def measure(case: str, sampler: str) -> float:
         for start, ns in zip(starts, numbers[1::2])
         if all(has_pause_at(start + step * period_ns) for step in (-1, 1))
     )
+
+
+def measure(case: str, sampler: str) -> float:
+    hz, *arguments = CASES[case]
+    with Process(WORKLOADS / "stolen", *arguments) as game:
+        with SAMPLERS[sampler](game, hz):
+            return median_pause_us(games.play(game), hz)
 
 
 def compare(case: str, runs: int) -> None:

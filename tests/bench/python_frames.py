@@ -7,6 +7,7 @@ import tempfile
 from pathlib import Path
 
 from harness import CHECKOUT, Profd, Profile, work
+from interrupts import WARM_HZ, median_pause_us
 from python_stacks import python_frames
 from stacks import count, only
 from tables import print_table
@@ -14,15 +15,16 @@ from tables import print_table
 DEPTHS = 1, 30, 100
 # Calls through that many distinct functions, and there times the pauses in a loop.
 PAUSES = """
-import statistics, sys, time
+import sys, time
 def level0():
     pauses, last = [], time.perf_counter_ns()
-    while len(pauses) < 500:
+    end = last + 10**9
+    while last < end:
         now = time.perf_counter_ns()
         if now - last > 2000:
-            pauses.append(now - last)
+            pauses += last, now - last
         last = now
-    print(statistics.median(pauses) / 1000)
+    print(*pauses)
 depth = int(sys.argv[1])
 for level in range(1, depth):
     padding = "  if not depth: print(depth, level, sys.argv)\\n" * 10
@@ -42,6 +44,11 @@ def shares(profile: Profile) -> list[str]:
     return [str(running.total()), f"{named / running.total():.2%}"]
 
 
+def pause_us(depth: int) -> float:
+    words = work(sys.executable, "-c", PAUSES, depth).output.split()
+    return median_pause_us(list(map(int, words)), WARM_HZ)
+
+
 def main() -> None:
     python = sys.executable
     with tempfile.TemporaryDirectory() as home, Profd(Path(home), "--hz", 999) as profd:
@@ -51,7 +58,8 @@ def main() -> None:
             [title, *shares(profd.snapshot(*[f"--pid={pid}" for pid in pids]))]
             for title, pids in (("documents", [documents]), ("python3 -c", brief))
         ]
-        pauses = [work(python, "-c", PAUSES, depth).output for depth in DEPTHS]
+    with tempfile.TemporaryDirectory() as home, Profd(Path(home), "--hz", WARM_HZ):
+        pauses = [pause_us(depth) for depth in DEPTHS]
     print_table(
         "Samples in Python code (target: 99% named)",
         ["program", "samples", "with all functions named"],
@@ -60,7 +68,7 @@ def main() -> None:
     print_table(
         "A sample's pause, the interrupt included",
         ["Python frames", "median us"],
-        [[str(depth), f"{float(us):.1f}"] for depth, us in zip(DEPTHS, pauses)],
+        [[str(depth), f"{us:.1f}"] for depth, us in zip(DEPTHS, pauses)],
     )
 
 
