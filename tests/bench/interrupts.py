@@ -17,6 +17,8 @@ from tables import print_table
 COLD = "at 49 Hz under a 64 MiB working set"
 WARM_HZ = 1499
 CASES = {"warm": (WARM_HZ, 500, 0), COLD: (49, 2500, 64)}
+TOGETHER = "together"
+SECOND_HZ = 1361
 JITTER_NS = 25000
 Sampler = Callable[[Process, int], ContextManager[None]]
 
@@ -64,6 +66,23 @@ def measure(case: str, sampler: str) -> float:
             return median_pause_us(games.play(game), hz)
 
 
+def measure_together() -> games.Figures:
+    """On one thread at once, so that the host's other work slows both alike."""
+    with Process(WORKLOADS / "stolen", 2000, 0) as game:
+        with SAMPLERS["perf, no stack"](game, SECOND_HZ), SAMPLERS["profd"](
+            game, WARM_HZ
+        ):
+            numbers = games.play(game)
+    bare = median_pause_us(numbers, SECOND_HZ)
+    return {"ratio": median_pause_us(numbers, WARM_HZ) / bare}
+
+
+def compare_together(runs: int) -> None:
+    ratios = [games.in_own_namespace(TOGETHER)["ratio"] for _ in range(runs)]
+    ratio, quartiles = games.spread(ratios, ".2f")
+    print(f"Warm, both at once: profd takes {ratio} ({quartiles}) times no stack.")
+
+
 def compare(case: str, runs: int) -> None:
     taken: dict[str, list[float]] = {sampler: [] for sampler in SAMPLERS}
     for _ in range(runs):
@@ -91,9 +110,12 @@ def compare(case: str, runs: int) -> None:
 
 
 if __name__ == "__main__":
-    if sys.argv[1:2] == ["--profd"]:
+    if sys.argv[1:] == ["--profd", TOGETHER]:
+        print(json.dumps(measure_together()))
+    elif sys.argv[1:2] == ["--profd"]:
         print(json.dumps({"us": measure(sys.argv[2], "profd")}))
     else:
         for case in CASES:
             compare(case, games.runs_wanted(5))
+        compare_together(games.runs_wanted(5))
         print("Targets: warm, at most 1.2 times no stack; cold, at most 10 us more.")
