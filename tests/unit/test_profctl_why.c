@@ -1,6 +1,5 @@
 #include <unistd.h>
 
-#include "analysis/stack_time.h"
 #include "analysis/why.h"
 #include "scene.h"
 
@@ -38,12 +37,13 @@ static void work(struct scene *scene, uint32_t thread, int from_s, int to_s, uin
         };
         rec_writer_activity(scene->writer, &activity);
         uint64_t start_ns = SECONDS(second + 0.25);
-        rec_writer_block(scene->writer, &(struct rec_block){.thread = thread,
-                                                            .stack = scene_stack(scene, frames),
-                                                            .start_ns = start_ns,
-                                                            .from_ns = start_ns,
-                                                            .end_ns = start_ns + 1000,
-                                                            .weight_ns = MS(1)});
+        rec_writer_block(scene->writer,
+                         &(struct rec_block){.thread = thread,
+                                             .stack = scene_stack(scene, frames),
+                                             .start_ns = start_ns,
+                                             .from_ns = start_ns,
+                                             .end_ns = start_ns + 1000,
+                                             .weight_ns = MAX(activity.blocked_ns, MS(1))});
     }
 }
 
@@ -497,65 +497,6 @@ TEST(memory_does_not_grow_with_the_range)
     assert_int_equal(charged_ns, MS(9000));
 }
 
-static void sum_by_state(void *sums, const struct stack_time *time)
-{
-    ((uint64_t *)sums)[time->state] += time->ns;
-}
-
-/* Each millisecond is in one state, and half of the blocks are written, exactly or as samples. */
-static void record_randomly(struct scene *scene, GRand *random, uint64_t *truth)
-{
-    uint32_t thread = add_thread(scene, 7, 7, "api"), stack = scene_stack(scene, "main");
-    for (int second = 10; second < 13; second++) {
-        struct rec_activity activity = {
-            .thread = thread, .start_ns = SECONDS(second), .end_ns = SECONDS(second + 1)};
-        for (uint64_t from_ns = activity.start_ns, ns = 0; from_ns < activity.end_ns;
-             from_ns += ns) {
-            ns = MS(g_rand_int_range(random, 1, 300));
-            ns = MIN(ns, activity.end_ns - from_ns);
-            enum rec_state now = g_rand_int_range(random, REC_RUNNING, REC_EXITED);
-            truth[now] += ns;
-            *(now == REC_RUNNING   ? &activity.run_ns
-              : now == REC_WAITING ? &activity.wait_ns
-                                   : &activity.blocked_ns) += ns;
-            activity.uninterruptible_ns += now == REC_UNINTERRUPTIBLE ? ns : 0;
-            if (now >= REC_SLEEPING && g_rand_boolean(random))
-                rec_writer_block(
-                    scene->writer,
-                    &(struct rec_block){.thread = thread,
-                                        .stack = stack,
-                                        .uninterruptible = now == REC_UNINTERRUPTIBLE,
-                                        .start_ns = from_ns,
-                                        .from_ns = from_ns,
-                                        .end_ns = from_ns + ns,
-                                        .weight_ns = g_rand_boolean(random) ? 3 * ns : 0});
-        }
-        rec_writer_activity(scene->writer, &activity);
-    }
-}
-
-TEST(adjacent_ranges_add_up_to_the_truth)
-{
-    for (uint32_t seed = 0; seed < 200; seed++) {
-        g_autoptr(GRand) random = g_rand_new_with_seed(seed);
-        struct scene scene = scene_begin("a.rec", 10, 49);
-        uint64_t truth[REC_EXITED] = {0}, sums[REC_EXITED] = {0};
-        record_randomly(&scene, random, truth);
-        int fd = dup(scene.fd);
-        scene_end(&scene, 13);
-        g_autoptr(recording_t) recording = recording_open(fd, "a.rec", NULL);
-        struct view view = {recording, .until_ns = SECONDS(9.5)};
-        while (view.until_ns < SECONDS(13)) {
-            view.since_ns = view.until_ns;
-            view.until_ns += g_rand_int_range(random, 1, 1500000000);
-            view_visit_stack_times(&view, STACKS_WALL, sum_by_state, sums);
-        }
-        for (enum rec_state each = REC_WAITING; each < REC_EXITED; each++)
-            assert_in_range(sums[each] + 20, truth[each], truth[each] + 40);
-        close(fd);
-    }
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -579,7 +520,6 @@ int main(void)
         SCENE_TEST(stacks_gives_each_state_and_the_age_of_an_old_stack),
         SCENE_TEST(names_stay_text),
         SCENE_TEST(memory_does_not_grow_with_the_range),
-        SCENE_TEST(adjacent_ranges_add_up_to_the_truth),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,12 +1,20 @@
 #include "analysis/stack_time.h"
 
+#include <math.h>
+
 #include "analysis/activities.h"
 #include "base/amounts.h"
+
+/* Chance takes brief blocks this far beyond their samples' weights about once in a million. */
+enum {
+    NOISE_DEVIATIONS = 5,
+    NOISE_SAMPLES = 12
+};
 
 /* A thread's blocked time of one kind. */
 struct account {
     uint64_t total_ns, exact_ns;
-    uint64_t weight_ns, weight_visited_ns; /* of its sampled blocks */
+    uint64_t weight_ns, weight_visited_ns, heaviest_ns; /* of its sampled blocks */
 };
 
 struct blocked {
@@ -100,6 +108,7 @@ static void visit_exact_block(void *context, const struct rec_block *block)
     if (!account)
         return;
     account->weight_ns += block->weight_ns;
+    account->heaviest_ns = MAX(account->heaviest_ns, block->weight_ns);
     if (block->weight_ns)
         return;
     uint64_t ns = view_overlap_ns(stream->view, block->from_ns, block->end_ns);
@@ -115,27 +124,38 @@ static uint64_t rest_ns(const struct blocked *blocked, bool uninterruptible)
     return excess_of(own->total_ns, own->exact_ns + excess_of(other->exact_ns, other->total_ns));
 }
 
+/* A rest that the samples cannot explain has a long block in it whose stack was not taken. */
+static uint64_t sampled_ns(const struct blocked *blocked, bool uninterruptible)
+{
+    const struct account *account = &blocked->accounts[uninterruptible];
+    double heaviest_ns = (double)account->heaviest_ns;
+    double noise_ns = NOISE_DEVIATIONS * sqrt((double)account->weight_ns * heaviest_ns) +
+                      NOISE_SAMPLES * heaviest_ns;
+    uint64_t rest = rest_ns(blocked, uninterruptible);
+    return (double)excess_of(rest, account->weight_ns) > noise_ns ? account->weight_ns : rest;
+}
+
 static void visit_sampled_block(void *context, const struct rec_block *block)
 {
     const struct stream *stream = context;
     struct account *account = block->weight_ns ? account_of(stream, block) : NULL;
     if (!account)
         return;
-    uint64_t rest = rest_ns(blocked_of(stream, block->thread), block->uninterruptible);
-    uint64_t given_ns = share_of(rest, account->weight_visited_ns, account->weight_ns);
+    uint64_t ns = sampled_ns(blocked_of(stream, block->thread), block->uninterruptible);
+    uint64_t given_ns = share_of(ns, account->weight_visited_ns, account->weight_ns);
     account->weight_visited_ns += block->weight_ns;
     emit_block(stream, block,
-               excess_of(share_of(rest, account->weight_visited_ns, account->weight_ns), given_ns));
+               excess_of(share_of(ns, account->weight_visited_ns, account->weight_ns), given_ns));
 }
 
 static void emit_unsampled(const struct stream *stream, const struct blocked *blocked)
 {
     for (int uninterruptible = 0; uninterruptible < 2; uninterruptible++)
-        if (!blocked->accounts[uninterruptible].weight_ns)
-            emit(stream, &(struct stack_time){.thread = blocked->thread,
-                                              .state = blocked_state(uninterruptible),
-                                              .ns = rest_ns(blocked, uninterruptible),
-                                              .start_ns = blocked->start_ns});
+        emit(stream, &(struct stack_time){.thread = blocked->thread,
+                                          .state = blocked_state(uninterruptible),
+                                          .ns = rest_ns(blocked, uninterruptible) -
+                                                sampled_ns(blocked, uninterruptible),
+                                          .start_ns = blocked->start_ns});
 }
 
 void view_visit_stack_times(const struct view *view, enum stack_kind kind, stack_time_fn *visit,
