@@ -50,6 +50,17 @@ class Cases:
     def __init__(self, profd):
         self.profd = profd
         self.pids, self.selections, self.live, self.stacks = {}, {}, {}, {}
+        self.all_read_ns = None
+
+    def await_stacks(self, process):
+        """A slow profd takes several turns to read all who slept before it began."""
+
+        def all_are_read():
+            threads = self.profd.report("stacks", "--pid", process.pid)["threads"]
+            return threads and all(thread["stack"] for thread in threads)
+
+        wait_for("the sleepers' stacks", all_are_read)
+        self.all_read_ns = time.time_ns()
 
     def watch(self, seconds, since=None, **processes):
         since = since or time.time()
@@ -100,6 +111,7 @@ def cases(tmp_path_factory):
         wait_until_blocked(deadlock, 19)
         with Profd(home, "--hz", 99, "--window", "1s") as profd:
             cases = Cases(profd)
+            cases.await_stacks(deadlock)
             watch_sleepers(cases, home, deadlock)
             watch_busy(cases, home)
     return cases
@@ -194,14 +206,35 @@ def test_a_stuck_thread_stands_out_from_the_pool(why, case):
     assert "it was working until then" in report["summary"]
 
 
+def blocked_share(profd, window, frame):
+    """How many threads' worth of the window was blocked under that frame."""
+    (name,) = (name for name in window["files"] if ".offcpu." in name)
+    profile = parse_folded(read_text(profd.dir / name))
+    us = sum(us for stack, us in profile.items() if frame in stack)
+    return us * 1000 / (window["end_ns"] - window["start_ns"])
+
+
 @pytest.mark.guest
 def test_every_window_has_its_share_of_a_sleeper(cases):
-    shares = []
-    for path in cases.profd.files(".offcpu.folded.gz"):
-        profile = parse_folded(read_text(path))
-        shares.append(sum(us for stack, us in profile.items() if "lock_both" in stack))
-    assert len(shares) >= 5
-    assert shares[1:-1] == pytest.approx([2e6] * (len(shares) - 2), rel=0.02)
+    windows = [w for w in cases.profd.windows() if w["start_ns"] > cases.all_read_ns]
+    shares = [blocked_share(cases.profd, w, "lock_both") for w in windows[:-1]]
+    assert len(shares) >= 3
+    assert shares == pytest.approx([2] * len(shares), rel=0.02)
+
+
+def test_a_crowd_of_sleepers_is_read_in_turns_and_keeps_its_time(start_profd, spawn):
+    crowd = spawn(WORKLOADS / "sleepers", 15_000, 2_000_000_000)
+    crowd.send()
+    crowd.read_line()
+    profd = start_profd("--window", "1s", "--memory", "256M", "--cpu", "200%")
+
+    def all_are_read():
+        later = profd.windows()[2:]
+        return later and blocked_share(profd, later[-1], "nap") > 14_999.9
+
+    wait_for("a window with every stack", all_are_read)
+    shares = [blocked_share(profd, w, "sleepers") for w in profd.windows()[1:]]
+    assert shares == pytest.approx([15_001] * len(shares), rel=0.001)
 
 
 @pytest.mark.guest
