@@ -55,7 +55,10 @@ def qemu_command(kernel: Path, machine: argparse.Namespace) -> list[str]:
     )
     boot = "console=ttyS0 quiet panic=-1 mitigations=off no_timer_check"
     return [
-        *"qemu-system-x86_64 -accel tcg -m 2G -nic none".split(),
+        *"qemu-system-x86_64 -m 2G -nic none".split(),
+        # With a thread for each CPU, QEMU 7.2 can keep its translation of the int3 that
+        # the kernel patches code through, and the guest then traps there for ever.
+        *["-accel", "tcg,thread=single"],
         # QEMU 7.2's cmpxchg16b can leave junk in the flags, and the kernel then panics.
         *["-cpu", "qemu64,-cx16"],
         *"-nodefaults -display none -no-reboot -initrd initramfs".split(),
