@@ -57,10 +57,14 @@ struct {
     __type(value, struct cgroup_walk);
 } cgroup_walks SEC(".maps");
 
-static __always_inline struct upid *number_at_level(const struct task_struct *task, __u64 level)
+/* A copy, since the verifier follows no variable index. It holds only the two members we know. */
+static __always_inline void read_number(const struct task_struct *task, __u32 level,
+                                        struct upid *number)
 {
-    return (void *)BPF_CORE_READ(task, thread_pid) + bpf_core_field_offset(struct pid, numbers) +
-           level * bpf_core_type_size(struct upid);
+    /* Narrow, because Linux 6.1 knows no bounds of such a product. */
+    __u16 offset =
+        bpf_core_field_offset(struct pid, numbers) + level * bpf_core_type_size(struct upid);
+    bpf_probe_read_kernel(number, sizeof(*number), (const void *)task->thread_pid + offset);
 }
 
 /* A task's number in profd's namespace; 0 if it has none, or has been reaped. */
@@ -70,8 +74,9 @@ static __always_inline __u32 visible_tid(const struct task_struct *task)
         return task->pid;
     if (task->thread_pid->level < own_pid_level)
         return 0;
-    struct upid *number = number_at_level(task, own_pid_level);
-    return (__u64)BPF_CORE_READ(number, ns) == own_pid_namespace ? BPF_CORE_READ(number, nr) : 0;
+    struct upid number;
+    read_number(task, own_pid_level, &number);
+    return (__u64)number.ns == own_pid_namespace ? number.nr : 0;
 }
 
 /* Its number in its own namespace. */
@@ -79,8 +84,9 @@ static __always_inline __u32 innermost_tid(const struct task_struct *task)
 {
     if (!task->thread_pid->level)
         return task->pid;
-    struct upid *number = number_at_level(task, task->thread_pid->level);
-    return BPF_CORE_READ(number, nr);
+    struct upid number;
+    read_number(task, task->thread_pid->level, &number);
+    return number.nr;
 }
 
 /* Of cgroup v1's hierarchies, systemd and container runtimes all give their tasks a place here. */
@@ -213,8 +219,9 @@ int learn_scope(void *context)
     (void)context;
     const struct task_struct *task = bpf_get_current_task_btf();
     own_pid_level = task->thread_pid->level;
-    struct upid *number = number_at_level(task, own_pid_level);
-    own_pid_namespace = (__u64)BPF_CORE_READ(number, ns);
+    struct upid number;
+    read_number(task, own_pid_level, &number);
+    own_pid_namespace = (__u64)number.ns;
     const struct css_set *roots = task->nsproxy->cgroup_ns->root_cset;
     own_cgroup_root = (__u64)roots->dfl_cgrp;
     if (!roots->dfl_cgrp->self.parent)

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "bursts.h"
 #include "sample_ring.h"
 
 /* Random, so that nobody can make one stack pass for another. */
@@ -33,6 +34,7 @@ static long hash_frame(__u32 round, struct sample_record **context)
     sample->stack_id = hash_word(sample->stack_id, sample->frames[index]);
     return 0;
 }
+DEFINE_BURST(hash_frames, hash_frame)
 
 static __always_inline bool send_sample(struct sample_record *sample)
 {
@@ -51,7 +53,7 @@ static __always_inline bool send_by_stack_map(struct sample_record *sample,
     if (!ids)
         return false;
     sample->stack_id = stack_hash_seed;
-    bpf_loop(MAX_FRAMES, hash_frame, &sample, 0);
+    bpf_loop(bursts_for(MAX_FRAMES), hash_frames, &sample, 0);
 
     /* Linux 6.1 takes no key or value from memory that a global function was given. */
     __u64 id = sample->stack_id;

@@ -1,6 +1,7 @@
 /* Walks the current thread's user stack as far as the daemon has taught it to. */
 #pragma once
 
+#include "bursts.h"
 #include "kernel.h"
 #include "python.h"
 #include "records.h"
@@ -80,6 +81,19 @@ static __always_inline bool push_frame(struct walk *walk, __u64 frame)
     return true;
 }
 
+static __always_inline int find_rule_in_part(__u64 frame, __u32 part)
+{
+    __u64 tag = unwind_line_tag(frame, part);
+    int rule = UNWIND_NOT_IN_LINE;
+    for (__u32 choice = 0; choice < UNWIND_LINE_CHOICES && rule == UNWIND_NOT_IN_LINE; choice++) {
+        __u32 slot = unwind_line_slot(tag, choice, unwind_slot_mask);
+        const struct unwind_line *line = bpf_map_lookup_elem(&unwind_lines, &slot);
+        if (line)
+            rule = unwind_line_rule(line, tag, frame);
+    }
+    return rule;
+}
+
 /* The functions below are global, so that the verifier goes through each once. */
 
 __noinline int find_mapped_range(struct walk *walk, const struct code_table *table)
@@ -96,22 +110,9 @@ __noinline int find_mapped_range(struct walk *walk, const struct code_table *tab
     return false;
 }
 
-__noinline int find_rule_in_part(__u64 frame, __u32 part)
+__noinline int find_rule_in_later_part(__u64 frame, __u32 part)
 {
-    __u64 tag = unwind_line_tag(frame, part);
-    int rule = UNWIND_NOT_IN_LINE;
-    for (__u32 choice = 0; choice < UNWIND_LINE_CHOICES && rule == UNWIND_NOT_IN_LINE; choice++) {
-        __u32 slot = unwind_line_slot(tag, choice, unwind_slot_mask);
-        const struct unwind_line *line = bpf_map_lookup_elem(&unwind_lines, &slot);
-        if (line)
-            rule = unwind_line_rule(line, tag, frame);
-    }
-    return rule;
-}
-
-__noinline int step_by_rule(struct walk *walk, const struct unwind_rule *rule)
-{
-    return walk && rule ? unwind_step(&walk->frame, rule, walk) : UNWIND_CUT_NO_RULES;
+    return find_rule_in_part(frame, part);
 }
 
 __noinline int find_generated_rule(struct walk *walk, const struct code_table *table)
@@ -168,7 +169,10 @@ __noinline int join_python_frames(struct walk *walk, __u64 low, bool by_rule)
     return 0;
 }
 
-/* Returns whether to go on. If it stops with the sample's end not set, it has more to learn. */
+/*
+ * Returns whether to go on. If it stops with the sample's end not set, it has more to learn.
+ * The first look-up and the step are inlined, since a call can cost as much as they do.
+ */
 __noinline int walk_one_frame(struct walk *walk, const struct code_table *table)
 {
     if (!walk)
@@ -181,9 +185,9 @@ __noinline int walk_one_frame(struct walk *walk, const struct code_table *table)
     __u64 frame = pc + walk->range.to_frame;
     const struct unwind_rule *rule = &walk->generated_rule;
     if (frame_kind(frame) == FRAME_FILE) {
-        int number = UNWIND_IN_LATER_PART;
-        for (__u32 part = 0; part < UNWIND_LINE_PARTS && number == UNWIND_IN_LATER_PART; part++)
-            number = find_rule_in_part(frame, part);
+        int number = find_rule_in_part(frame, 0);
+        for (__u32 part = 1; part < UNWIND_LINE_PARTS && number == UNWIND_IN_LATER_PART; part++)
+            number = find_rule_in_later_part(frame, part);
         rule = bpf_map_lookup_elem(&unwind_rules, &number);
         if (!rule || rule->kind == UNWIND_UNLEARNED) {
             walk->can_wait = table && table->files_stay;
@@ -197,7 +201,7 @@ __noinline int walk_one_frame(struct walk *walk, const struct code_table *table)
         !push_frame(walk, frame + unwind_naming_offset(rule, is_leaf)))
         return false;
     __u64 sp = walk->frame.reg[ARCH_SP];
-    sample->end = step_by_rule(walk, rule);
+    sample->end = unwind_step(&walk->frame, rule, walk);
     if (walk->python.stack.count)
         join_python_frames(walk, sp,
                            frame_kind(frame) == FRAME_FILE && rule->kind != UNWIND_NO_RULES);
@@ -214,6 +218,7 @@ static long walk_round(__u32 round, struct walk_loop *loop)
     (void)round;
     return walk_one_frame(loop->walk, loop->table) ? 0 : 1;
 }
+DEFINE_BURST(walk_burst, walk_round)
 
 /* Appends to the sample's frames. False if the daemon replaced the table meanwhile. */
 static __always_inline bool walk_user_stack(struct walk *walk)
@@ -242,7 +247,7 @@ static __always_inline bool walk_user_stack(struct walk *walk)
     walk->window_address = NO_WINDOW;
     walk->frame_limit = sample->frame_count + MAX_USER_FRAMES;
     struct walk_loop loop = {walk, table};
-    bpf_loop(MAX_USER_FRAMES + 1, walk_round, &loop, 0);
+    bpf_loop(bursts_for(MAX_USER_FRAMES + 1), walk_burst, &loop, 0);
     arch_order_loads();
     if (read_once(table->version) != version)
         return false;

@@ -44,13 +44,14 @@ static long enter_kernel_call(__u32 round, struct sample_record **context)
     sample->frames[index]--;
     return 0;
 }
+DEFINE_BURST(enter_kernel_calls, enter_kernel_call)
 
 /* bytes is what a helper returned for the sample's frames. */
 static __always_inline void accept_kernel_stack(struct sample_record *sample, long bytes)
 {
     sample->frame_count = bytes > 0 ? bytes / sizeof(__u64) : 0;
     /* A return address may lie past its function's end. */
-    bpf_loop(MAX_KERNEL_FRAMES, enter_kernel_call, &sample, 0);
+    bpf_loop(bursts_for(MAX_KERNEL_FRAMES), enter_kernel_calls, &sample, 0);
 }
 
 static __always_inline void take_kernel_stack(void *context, struct sample_record *sample)

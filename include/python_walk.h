@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "bursts.h"
 #include "python_stack.h"
 
 enum {
@@ -229,6 +230,7 @@ static long python_key_round(__u32 round, struct python_walk **context)
     walk->thread_state = value;
     return 1;
 }
+DEFINE_BURST(python_key_burst, python_key_round)
 
 /*
  * The interpreter keeps a thread's state under a pthread key, with or without the GIL. Of the first
@@ -241,7 +243,7 @@ PYTHON_FUNCTION int python_find_thread(struct python_walk *walk, __u64 keys)
         return false;
     walk->thread_state = 0;
     struct python_walk *context = walk;
-    python_repeat(PYTHON_KEY_WORDS, python_key_round, &context);
+    python_repeat(bursts_for(PYTHON_KEY_WORDS), python_key_burst, &context);
     return walk->thread_state != 0;
 }
 
