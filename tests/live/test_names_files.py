@@ -1,9 +1,11 @@
 """Names from each way of linking, stripping and shipping debug information."""
 import lzma
 import os
+import random
 import re
 import shutil
 import struct
+from itertools import accumulate
 from pathlib import Path
 
 import pytest
@@ -244,15 +246,38 @@ def test_bad_dwarf_costs_only_inlines_and_lines(program, flags, at_byte, damage,
     assert cause in answer.notes["remark"]
 
 
-def test_dwarf_that_outgrows_the_memory_costs_only_inlines_and_lines(tmp_path):
-    source = tmp_path / "long.s"
-    rows = "".join(f".loc 1 {line}\nnop\n" for line in range(1, 200000))
+def write_unit(directory, function, lines):
+    """Of one function, whose every byte has the next of these lines in FUNCTION.c."""
+    source = directory / f"{function}.s"
+    rows = "".join(f".loc 1 {line} {n % 9}\nnop\n" for n, line in enumerate(lines))
     source.write_text(
-        f'.file 1 "long.c"\n.globl main\n.type main,@function\nmain:\n{rows}ret\n'
-        '.size main,.-main\n.section .note.GNU-stack,""\n'
+        f'.file 1 "/{function}.c"\n.globl {function}\n.type {function},@function\n'
+        f"{function}:\n{rows}.size {function},.-{function}\n"
+        '.section .note.GNU-stack,""\n'
     )
+    return source
+
+
+def test_line_tables_of_many_large_units_take_little_memory(tmp_path):
+    dice = random.Random(1)
+    lines = {
+        function: list(accumulate(dice.choices((0, 0, 1, 7), k=10000), initial=1))
+        for function in ["main", *(f"unit{n}" for n in range(29))]
+    }
+    path = tmp_path / "units"
+    run("gcc", "-g", "-o", path, *(write_unit(tmp_path, *u) for u in lines.items()))
+    starts = symbol_offsets(path)
+    places = [(f, n) for f in lines for n in (0, 10000, *dice.sample(range(9999), 50))]
+    dice.shuffle(places)
+    answer = ask(path, [starts[f] + n for f, n in places], mib=64)
+    assert int(answer.notes["peak_kib"]) < 14 << 10
+    expected = [[(f, f"/{f}.c", lines[f][n])] for f, n in places]
+    assert [name.frames for name in answer.names] == expected
+
+
+def test_dwarf_that_outgrows_the_memory_costs_only_inlines_and_lines(tmp_path):
     path = tmp_path / "long"
-    run("gcc", "-g", "-o", path, source)
+    run("gcc", "-g", "-o", path, write_unit(tmp_path, "main", range(1, 200000)))
     main = symbol_offsets(path)["main"]
     assert ask(path, [main + 9], mib=64).names[0].frames[0].line == 10
     for mib in (2, 8):

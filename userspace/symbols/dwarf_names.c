@@ -5,11 +5,19 @@
 
 #include "symbols/by_address.h"
 #include "symbols/dwarf_function_name.h"
+#include "symbols/dwarf_lines.h"
 
 enum {
     MAX_DEPTH = 512,
     MAX_LOOK_BACK = 16,
     UNITS_BETWEEN_DROPS = 32,
+    /*
+     * libdw keeps every line table that it has read until it is closed. So it is opened anew after
+     * this many rows, or more where the units' headers would cost more than the rows did.
+     */
+    ROWS_BETWEEN_OPENINGS = 16384,
+    ROWS_PER_UNIT = 16,
+    PATH_BLOCK_BYTES = 4096,
 };
 
 /* Code, and the offset of the unit or function that describes it. */
@@ -21,14 +29,17 @@ struct span {
 
 struct unit_index {
     GArray *functions; /* struct span */
+    struct dwarf_lines *lines;
     /* The lines of discarded functions start at 0, and libdw mixes them with those of real code. */
     uint64_t discarded_end;
 };
 
 struct dwarf_names {
-    const struct mapped_elf *image;
+    const struct mapped_elf *image, *alt_image;
     Dwarf *dwarf;
     Dwarf *alt;
+    size_t unit_count, rows_read;
+    GStringChunk *paths;
     GArray *units; /* struct span */
     bool all_units_listed;
     GHashTable *indexes; /* struct unit_index, by the unit's offset */
@@ -79,13 +90,29 @@ static bool next_unit(struct dwarf_names *names, Dwarf_CU **unit, Dwarf_Die *die
     return dwarf_get_units(names->dwarf, *unit, unit, NULL, NULL, die, NULL) == 0;
 }
 
+static bool open_anew(struct dwarf_names *names)
+{
+    dwarf_end(names->dwarf);
+    dwarf_end(names->alt);
+    const struct mapped_elf *alt = names->alt_image;
+    names->dwarf = dwarf_begin_elf(names->image->elf, DWARF_C_READ, NULL);
+    names->alt = alt ? dwarf_begin_elf(alt->elf, DWARF_C_READ, NULL) : NULL;
+    names->unit_count = names->rows_read = 0;
+    mapped_elf_drop_pages(names->image);
+    if (!names->dwarf || (alt && !names->alt))
+        return false;
+    if (alt)
+        dwarf_setalt(names->dwarf, names->alt);
+
+    Dwarf_CU *unit = NULL;
+    Dwarf_Die die;
+    while (next_unit(names, &unit, &die, names->unit_count))
+        names->unit_count++;
+    return names->unit_count;
+}
+
 static void list_units_by_aranges(struct dwarf_names *names)
 {
-    Dwarf_CU *unit = NULL;
-    Dwarf_Die unit_die;
-    for (size_t number = 0; next_unit(names, &unit, &unit_die, number);)
-        number++;
-
     Dwarf_Aranges *ranges;
     size_t count;
     if (dwarf_getaranges(names->dwarf, &ranges, &count))
@@ -153,6 +180,7 @@ static struct unit_index *index_unit(const Dwarf_Die *unit)
 static void free_unit_index(void *index)
 {
     g_array_unref(((struct unit_index *)index)->functions);
+    dwarf_lines_free(((struct unit_index *)index)->lines);
     g_free(index);
 }
 
@@ -162,6 +190,7 @@ static const struct unit_index *index_of(struct dwarf_names *names, Dwarf_Die *u
     struct unit_index *index = g_hash_table_lookup(names->indexes, key);
     if (!index) {
         index = index_unit(unit);
+        index->lines = dwarf_lines_new(unit, names->paths, &names->rows_read);
         g_hash_table_insert(names->indexes, key, index);
     }
     return index;
@@ -194,17 +223,15 @@ static const char *full_path(Dwarf_Die *unit, const char *file, GStringChunk *st
     return g_string_chunk_insert(strings, path);
 }
 
-static void place_at_call(struct source_frame *frame, Dwarf_Die *unit, Dwarf_Die *call,
-                          GStringChunk *strings)
+static void place_at_call(struct source_frame *frame, Dwarf_Die *unit,
+                          const struct dwarf_lines *lines, Dwarf_Die *call, GStringChunk *strings)
 {
     Dwarf_Attribute attribute;
-    Dwarf_Files *files;
     Dwarf_Word value;
     if (!dwarf_formudata(dwarf_attr(call, DW_AT_call_line, &attribute), &value))
         frame->line = value;
-    if (!dwarf_formudata(dwarf_attr(call, DW_AT_call_file, &attribute), &value) &&
-        !dwarf_getsrcfiles(unit, &files, NULL))
-        frame->file = full_path(unit, dwarf_filesrc(files, value, NULL, NULL), strings);
+    if (!dwarf_formudata(dwarf_attr(call, DW_AT_call_file, &attribute), &value))
+        frame->file = full_path(unit, dwarf_lines_file(lines, value), strings);
 }
 
 void dwarf_names_find(struct dwarf_names *names, uint64_t address, GArray *frames,
@@ -215,41 +242,35 @@ void dwarf_names_find(struct dwarf_names *names, uint64_t address, GArray *frame
     if (!find_unit(names, address, &unit))
         return;
     const struct unit_index *index = index_of(names, &unit);
-    Dwarf_Line *row = address > index->discarded_end ? dwarf_getsrc_die(&unit, address) : NULL;
 
     struct source_frame frame = {0};
     if (find_die(names->dwarf, index->functions, address, &scope)) {
         frame.function = dwarf_function_name(&unit, &scope, strings);
         while (frames->len + 1 < ELF_MAX_FRAMES && enter_inlined_call(&scope, address)) {
-            place_at_call(&frame, &unit, &scope, strings);
+            place_at_call(&frame, &unit, index->lines, &scope, strings);
             g_array_append_val(frames, frame);
             const char *function = dwarf_function_name(&unit, &scope, strings);
             frame = (struct source_frame){.function = function ? function : ""};
         }
     }
-    int line;
-    if (row && !dwarf_lineno(row, &line)) {
-        frame.line = line;
-        frame.file = full_path(&unit, dwarf_linesrc(row, NULL, NULL), strings);
-    }
+    if (address > index->discarded_end)
+        frame.file =
+            full_path(&unit, dwarf_lines_find(index->lines, address, &frame.line), strings);
     g_array_append_val(frames, frame);
+    /* No string of the frames is libdw's own: they lie in the file, in paths or in strings. */
+    if (names->rows_read > MAX(ROWS_BETWEEN_OPENINGS, ROWS_PER_UNIT * names->unit_count))
+        open_anew(names);
 }
 
 struct dwarf_names *dwarf_names_new(const struct mapped_elf *image, const struct mapped_elf *alt)
 {
     struct dwarf_names *names = g_new0(struct dwarf_names, 1);
     names->image = image;
+    names->alt_image = alt;
+    names->paths = g_string_chunk_new(PATH_BLOCK_BYTES);
     names->units = g_array_new(FALSE, FALSE, sizeof(struct span));
     names->indexes = g_hash_table_new_full(NULL, NULL, NULL, free_unit_index);
-    names->dwarf = dwarf_begin_elf(image->elf, DWARF_C_READ, NULL);
-    names->alt = alt ? dwarf_begin_elf(alt->elf, DWARF_C_READ, NULL) : NULL;
-    mapped_elf_drop_pages(image);
-    if (names->dwarf && names->alt)
-        dwarf_setalt(names->dwarf, names->alt);
-
-    Dwarf_CU *first = NULL;
-    Dwarf_Die die;
-    if (!names->dwarf || (alt && !names->alt) || !next_unit(names, &first, &die, 0)) {
+    if (!open_anew(names)) {
         dwarf_names_free(names);
         return NULL;
     }
@@ -263,6 +284,7 @@ void dwarf_names_free(struct dwarf_names *names)
         return;
     g_hash_table_unref(names->indexes);
     g_array_unref(names->units);
+    g_string_chunk_free(names->paths);
     dwarf_end(names->dwarf);
     dwarf_end(names->alt);
     g_free(names);
