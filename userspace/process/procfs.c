@@ -1,6 +1,7 @@
 #include "process/procfs.h"
 
 #include <errno.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -128,6 +129,9 @@ uint64_t procfs_read_file_bytes(pid_t pid)
 
 bool procfs_has_ended(pid_t pid)
 {
+    /* Most have been reaped by now, and a failed look-up in /proc costs many times this. */
+    if (kill(pid, 0) < 0 && errno == ESRCH)
+        return true;
     uint64_t fields[STAT_FIELDS];
     read_stat(pid, fields);
     return fields[STAT_THREADS] <= 1 && !fields[STAT_STACK_START];
