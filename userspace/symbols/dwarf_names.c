@@ -257,9 +257,12 @@ void dwarf_names_find(struct dwarf_names *names, uint64_t address, GArray *frame
         frame.file =
             full_path(&unit, dwarf_lines_find(index->lines, address, &frame.line), strings);
     g_array_append_val(frames, frame);
-    /* No string of the frames is libdw's own: they lie in the file, in paths or in strings. */
-    if (names->rows_read > MAX(ROWS_BETWEEN_OPENINGS, ROWS_PER_UNIT * names->unit_count))
-        open_anew(names);
+}
+
+bool dwarf_names_tidy(struct dwarf_names *names)
+{
+    return names->rows_read <= MAX(ROWS_BETWEEN_OPENINGS, ROWS_PER_UNIT * names->unit_count) ||
+           open_anew(names);
 }
 
 struct dwarf_names *dwarf_names_new(const struct mapped_elf *image, const struct mapped_elf *alt)

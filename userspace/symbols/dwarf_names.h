@@ -15,3 +15,9 @@ void dwarf_names_free(struct dwarf_names *names);
  */
 void dwarf_names_find(struct dwarf_names *names, uint64_t address, GArray *frames,
                       GStringChunk *strings);
+
+/*
+ * Frees what libdw has piled up. Frames stay valid, since their strings belong to the images, to
+ * names or to the caller. After false, names can only be freed.
+ */
+bool dwarf_names_tidy(struct dwarf_names *names);

@@ -200,7 +200,7 @@ static void find_in_dwarf(struct elf_object *object, uint64_t address, GArray *f
     if (!object->cache_lookups++)
         object->cache_cost_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - started;
     /* libdw carries on without what it could not allocate. */
-    if (errno == ENOMEM || !object->dwarf) {
+    if (errno == ENOMEM || !object->dwarf || !dwarf_names_tidy(object->dwarf)) {
         g_array_set_size(frames, 0);
         give_up_dwarf(object,
                       errno == ENOMEM ? ELF_REMARK_DWARF_TOO_LARGE : ELF_REMARK_DWARF_UNREADABLE);
