@@ -222,10 +222,11 @@ def test_every_window_has_its_share_of_a_sleeper(cases):
     assert shares == pytest.approx([2] * len(shares), rel=0.02)
 
 
-def test_a_crowd_of_sleepers_is_read_in_turns_and_keeps_its_time(start_profd, spawn):
+def test_a_crowd_of_sleepers_keeps_its_time_and_gets_its_stacks(start_profd, spawn):
     crowd = spawn(WORKLOADS / "sleepers", 15_000, 2_000_000_000)
     crowd.send()
     crowd.read_line()
+    wait_until_blocked(crowd, 15_001)
     profd = start_profd("--window", "1s", "--memory", "256M", "--cpu", "200%")
 
     def all_are_read():

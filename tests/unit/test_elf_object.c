@@ -16,7 +16,7 @@ enum {
 };
 
 /* Names code for that much CPU time, or until there is a remark. It returns that. */
-static enum elf_remark name_for(int64_t cpu_ms, bool drops_cache)
+static enum elf_remark name_for(int64_t cpu_ms, int names_per_cache)
 {
     g_autofree char *self = g_file_read_link("/proc/self/exe", NULL);
     g_autofree char *path = g_canonicalize_filename("../../fixtures/names/named", self);
@@ -29,31 +29,31 @@ static enum elf_remark name_for(int64_t cpu_ms, bool drops_cache)
     g_autoptr(GByteArray) reply = g_byte_array_new();
     int64_t end_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) + cpu_ms * NS_PER_MS;
     while (!elf_object_remark(object) && clock_ns(CLOCK_THREAD_CPUTIME_ID) < end_ns) {
-        elf_object_name(object, header.e_entry, true, g_byte_array_set_size(reply, 0));
-        if (drops_cache)
-            elf_object_drop_dwarf_cache(object);
+        for (int i = 0; i < names_per_cache; i++)
+            elf_object_name(object, header.e_entry, true, g_byte_array_set_size(reply, 0));
+        elf_object_drop_dwarf_cache(object);
     }
     enum elf_remark remark = elf_object_remark(object);
     elf_object_free(object);
     return remark;
 }
 
-static void a_cache_that_is_made_anew_for_each_name_is_given_up(void **state G_GNUC_UNUSED)
+static void a_cache_that_is_made_anew_for_few_names_is_given_up(void **state G_GNUC_UNUSED)
 {
-    assert_int_equal(name_for(10000, true), ELF_REMARK_DWARF_TOO_LARGE);
+    assert_int_equal(name_for(10000, 7), ELF_REMARK_DWARF_TOO_LARGE);
 }
 
-static void a_cache_that_stays_is_used_on(void **state G_GNUC_UNUSED)
+static void a_cache_that_serves_eight_names_is_made_again(void **state G_GNUC_UNUSED)
 {
-    assert_int_equal(name_for(1000, false), 0);
+    assert_int_equal(name_for(1500, 8), 0);
 }
 
 int main(void)
 {
     elf_version(EV_CURRENT);
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_cache_that_is_made_anew_for_each_name_is_given_up),
-        cmocka_unit_test(a_cache_that_stays_is_used_on),
+        cmocka_unit_test(a_cache_that_is_made_anew_for_few_names_is_given_up),
+        cmocka_unit_test(a_cache_that_serves_eight_names_is_made_again),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
