@@ -5,7 +5,7 @@
 #include "analysis/activities.h"
 #include "base/amounts.h"
 
-/* Chance takes brief blocks this far beyond their samples' weights about once in a million. */
+/* At a steady load, chance leaves samples this far short of their blocks' time very seldom. */
 enum {
     NOISE_DEVIATIONS = 5,
     NOISE_SAMPLES = 12
@@ -124,7 +124,10 @@ static uint64_t rest_ns(const struct blocked *blocked, bool uninterruptible)
     return excess_of(own->total_ns, own->exact_ns + excess_of(other->exact_ns, other->total_ns));
 }
 
-/* A rest that the samples cannot explain has a long block in it whose stack was not taken. */
+/*
+ * A rest that the samples cannot explain holds time that they know nothing of: a long block whose
+ * stack was not taken, or a busy spell in which far fewer were.
+ */
 static uint64_t sampled_ns(const struct blocked *blocked, bool uninterruptible)
 {
     const struct account *account = &blocked->accounts[uninterruptible];
