@@ -55,7 +55,7 @@ struct dwarf_lines *dwarf_lines_new(Dwarf_Die *unit, GStringChunk *paths, size_t
     lines->files = g_new(const char *, lines->file_count);
     for (size_t i = 0; i < lines->file_count; i++)
         lines->files[i] = g_string_chunk_insert_const(paths, dwarf_filesrc(files, i, NULL, NULL));
-    lines->rows = g_new(struct row, count);
+    lines->rows = g_new0(struct row, count);
     for (size_t i = 0; i < count; i++)
         add_row(lines, row_of(dwarf_onesrcline(table, i)));
     lines->rows = g_renew(struct row, lines->rows, lines->row_count);
