@@ -250,6 +250,35 @@ TEST(a_crowd_of_processes_is_blamed_on_its_cgroups)
     assert_int_equal(account.long_waits, 1);
 }
 
+static uint32_t each_is_alone(uint32_t tid)
+{
+    return tid % 4;
+}
+
+/* The first thread gets the CPU ever more seldom, until a wait spans hundreds of turns. */
+TEST(every_turn_in_a_wait_goes_to_its_holder)
+{
+    for (uint32_t seed = 0; seed < 40; seed++) {
+        g_autoptr(GRand) random = g_rand_new_with_seed(seed);
+        struct timeline *timeline = scene(4, each_is_alone);
+        uint64_t time_ns = MS, truth[4] = {0};
+        for (uint32_t tid = 1; tid <= 4; tid++)
+            wake(timeline, time_ns, tid);
+        for (uint32_t turn = 0, tid = 0; turn < 2000; turn++) {
+            uint32_t former = tid;
+            while (tid == former)
+                tid = g_rand_int_range(random, 0, 1 << seed % 10) ? g_rand_int_range(random, 2, 5)
+                                                                  : g_rand_int_range(random, 1, 5);
+            run(timeline, time_ns, tid, LEAVE_RUNNABLE);
+            uint64_t ns = g_rand_int_range(random, 0, 1 << (6 + seed / 10 * 6));
+            truth[each_is_alone(tid)] += tid == 1 ? 0 : ns;
+            time_ns += ns;
+        }
+        struct account account = finish(timeline, time_ns, 1);
+        assert_memory_equal(account.behind_cgroup, truth, sizeof(truth));
+    }
+}
+
 /* Three are crowded out of the threads and the processes, and two of those share a cgroup. */
 TEST(one_process_in_a_crowd_does_not_pass_for_many)
 {
@@ -352,6 +381,7 @@ int main(void)
         cmocka_unit_test(lost_events_invent_nothing),
         cmocka_unit_test(a_waking_may_precede_its_sleepers_switch),
         cmocka_unit_test(a_crowd_of_processes_is_blamed_on_its_cgroups),
+        cmocka_unit_test(every_turn_in_a_wait_goes_to_its_holder),
         cmocka_unit_test(one_process_in_a_crowd_does_not_pass_for_many),
         cmocka_unit_test(a_quota_takes_the_blame_from_whoever_ran_meanwhile),
         cmocka_unit_test(a_thread_that_exits_during_a_census_stays_gone),

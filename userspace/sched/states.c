@@ -3,8 +3,8 @@
 #include "base/clock.h"
 
 /*
- * At every switch the waiting threads are charged to the one that ran. In a long queue that is done
- * less often, to whoever runs just then, which bounds the cost and is right on average.
+ * Every turn that a thread waits behind is noted. In a long queue that is done less often, for
+ * whoever runs just then, which bounds the cost of charging them and is right on average.
  */
 enum {
     SHORT_QUEUE = 8,
@@ -39,15 +39,15 @@ static inline void enqueue(struct timeline *timeline, struct thread *thread)
 }
 
 /* Returns whom it was waiting behind. */
-static inline struct thread *dequeue(struct timeline *timeline, struct thread *thread)
+static inline const struct turns *dequeue(struct timeline *timeline, struct thread *thread)
 {
     if (thread->cpu == NO_CPU)
-        return &timeline->unknown;
+        return turns_until(&timeline->unknown_turns, &timeline->unknown, timeline->now_ns);
     struct cpu *cpu = &timeline->cpus[thread->cpu];
     struct thread *last = cpu->waiting[--cpu->waiting_count];
     last->queue_index = thread->queue_index;
     cpu->waiting[last->queue_index] = last;
-    return cpu->current;
+    return turns_until(&cpu->turns, cpu->current, timeline->now_ns);
 }
 
 static inline __attribute__((always_inline)) void
@@ -58,9 +58,9 @@ set_state(struct timeline *timeline, struct thread *thread, enum rec_state state
     tally->ns[thread->state] += now_ns - thread->since_ns;
     thread->since_ns = now_ns;
     if (thread->state == REC_WAITING) {
-        struct thread *holder = dequeue(timeline, thread);
+        const struct turns *turns = dequeue(timeline, thread);
         thread->cpu = cpu;
-        thread_end_wait(thread, holder, state == REC_RUNNING, now_ns, &timeline->draft);
+        thread_end_wait(thread, turns, state == REC_RUNNING, now_ns, &timeline->draft);
     }
     thread->cpu = cpu;
     thread->state = timeline->blind && state != REC_RUNNING ? REC_UNKNOWN : state;
@@ -96,11 +96,24 @@ static inline void account_cpu(const struct timeline *timeline, struct cpu *cpu)
     cpu->since_ns = timeline->now_ns;
 }
 
-static inline void charge_queue(const struct timeline *timeline, struct cpu *cpu)
+/* No wait needs the turns so far after this. */
+G_GNUC_NO_INLINE static void charge_queue(const struct timeline *timeline, struct cpu *cpu)
 {
-    cpu->charged_ns = timeline->now_ns;
+    struct turns *turns = turns_until(&cpu->turns, cpu->current, timeline->now_ns);
+    cpu->noted_ns = timeline->now_ns;
     for (uint32_t i = 0; i < cpu->waiting_count; i++)
-        thread_charge_wait(cpu->waiting[i], cpu->current, timeline->now_ns);
+        thread_charge_wait(cpu->waiting[i], turns, timeline->now_ns);
+    while (turns->ended)
+        thread_unref(turns->list[--turns->ended].holder);
+}
+
+static inline void note_turn(const struct timeline *timeline, struct cpu *cpu)
+{
+    cpu->noted_ns = timeline->now_ns;
+    if (G_UNLIKELY(cpu->turns.ended == MOST_TURNS - 1))
+        charge_queue(timeline, cpu);
+    else if (cpu->waiting_count)
+        turns_until(&cpu->turns, thread_ref(cpu->current), timeline->now_ns)->ended++;
 }
 
 void states_charge_cpu(struct timeline *timeline, struct cpu *cpu)
@@ -120,8 +133,8 @@ static inline void hand_over(struct timeline *timeline, struct cpu *cpu, struct 
 {
     account_cpu(timeline, cpu);
     if (cpu->waiting_count <= SHORT_QUEUE ||
-        timeline->now_ns - cpu->charged_ns >= (uint64_t)cpu->waiting_count * CHARGE_NS_PER_WAITER)
-        charge_queue(timeline, cpu);
+        timeline->now_ns - cpu->noted_ns >= (uint64_t)cpu->waiting_count * CHARGE_NS_PER_WAITER)
+        note_turn(timeline, cpu);
     cpu->current = thread;
     cpu->seen = true;
 }

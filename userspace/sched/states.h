@@ -7,13 +7,14 @@
 struct cpu {
     struct thread *current;
     uint64_t since_ns;
-    uint64_t charged_ns;
+    uint64_t noted_ns;     /* the last time that a turn was noted */
     uint64_t gap_start_ns; /* 0 outside a gap */
     uint32_t waiting_count, waiting_room;
     struct thread **waiting;
     bool seen;
     uint32_t switches;
     uint64_t held_ns[REC_HOLDER_OTHERS + 1];
+    struct turns turns;
 };
 
 struct timeline {
@@ -28,6 +29,7 @@ struct timeline {
     uint32_t cpu_count;
     struct cpu *cpus;
     struct thread_table threads;
+    struct turns unknown_turns; /* for waits on no known CPU */
 };
 
 static inline bool thread_is_real(const struct thread *thread)

@@ -58,6 +58,12 @@ static void report_wait(struct thread *thread, const struct wait *wait, struct d
     g_array_append_val(draft->digest->waits, row);
 }
 
+static bool is_notable(const struct tally *tally, uint64_t ns)
+{
+    return ns >= LONG_WAIT_NS ||
+           (ns >= BRIEF_WAIT_NS && ns > tally->longest.end_ns - tally->longest.start_ns);
+}
+
 /* Returns the holders that are no longer needed. */
 static struct holders *keep_if_notable(struct thread *thread, struct wait wait,
                                        struct digest_draft *draft)
@@ -66,7 +72,7 @@ static struct holders *keep_if_notable(struct thread *thread, struct wait wait,
     uint64_t ns = wait.end_ns - wait.start_ns;
     if (ns >= LONG_WAIT_NS) {
         report_wait(thread, &wait, draft);
-    } else if (ns >= BRIEF_WAIT_NS && ns > longest->end_ns - longest->start_ns) {
+    } else if (is_notable(thread->tally, ns)) {
         struct holders *briefer = longest->holders;
         *longest = wait;
         return briefer;
@@ -89,25 +95,36 @@ static struct holders *settle_latest_holders(struct thread *thread)
     return latest;
 }
 
-G_GNUC_NO_INLINE static void end_notable_wait(struct thread *thread, struct thread *holder,
+void thread_charge_wait(struct thread *thread, const struct turns *turns, uint64_t now_ns)
+{
+    struct tally *tally = thread->tally;
+    if (now_ns == tally->charged_until_ns)
+        return;
+    if (!tally->latest)
+        tally->latest = holders_new();
+    turns_charge(turns, tally->charged_until_ns, thread, tally->latest);
+    tally->charged_until_ns = now_ns;
+}
+
+G_GNUC_NO_INLINE static void end_notable_wait(struct thread *thread, const struct turns *turns,
                                               bool runs, uint64_t now_ns,
                                               struct digest_draft *draft)
 {
-    thread_charge_wait(thread, holder, now_ns);
+    thread_charge_wait(thread, turns, now_ns);
     struct wait wait = {thread->entered_ns, now_ns, (uint32_t)thread->cpu,
                         settle_latest_holders(thread)};
     holders_free(runs ? keep_if_notable(thread, wait, draft) : wait.holders);
 }
 
-void thread_end_wait(struct thread *thread, struct thread *holder, bool runs, uint64_t now_ns,
+void thread_end_wait(struct thread *thread, const struct turns *turns, bool runs, uint64_t now_ns,
                      struct digest_draft *draft)
 {
     struct tally *tally = thread->tally;
     uint64_t ns = now_ns - thread->entered_ns;
-    if (ns < BRIEF_WAIT_NS && !tally->latest && !tally->earlier && !tally->throttled_ns)
-        holders_add(&tally->behind, thread, holder, ns);
+    if (!is_notable(tally, ns) && !tally->latest && !tally->earlier && !tally->throttled_ns)
+        turns_charge(turns, tally->charged_until_ns, thread, &tally->behind);
     else
-        end_notable_wait(thread, holder, runs, now_ns, draft);
+        end_notable_wait(thread, turns, runs, now_ns, draft);
     if (!runs)
         return;
     tally->longest_wait_ns = MAX(tally->longest_wait_ns, ns);

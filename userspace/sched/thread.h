@@ -3,7 +3,7 @@
 
 #include "recording/wait_histogram.h"
 #include "sched/digest.h"
-#include "sched/holders.h"
+#include "sched/turns.h"
 
 enum {
     NO_CPU = -1
@@ -28,7 +28,7 @@ struct tally {
     uint64_t throttled_ns;
     /*
      * Its holders since they last joined behind; and those before, once it outlasts a span. Most
-     * waits are brief, and have only the one that they end behind: those leave both NULL.
+     * waits are brief, and are charged only as they end: those leave both NULL.
      */
     struct holders *latest, *earlier;
 
@@ -90,20 +90,12 @@ static inline uint32_t thread_number(struct thread *thread, struct digest_draft 
     return thread->digest_number;
 }
 
-/* Charges its present wait, up to now, to holder. */
-static inline void thread_charge_wait(struct thread *thread, struct thread *holder, uint64_t now_ns)
-{
-    struct tally *tally = thread->tally;
-    if (now_ns == tally->charged_until_ns)
-        return;
-    if (!tally->latest)
-        tally->latest = holders_new();
-    holders_add(tally->latest, thread, holder, now_ns - tally->charged_until_ns);
-    tally->charged_until_ns = now_ns;
-}
+/* Charges its present wait, up to now, to those turns. */
+void thread_charge_wait(struct thread *thread, const struct turns *turns, uint64_t now_ns);
 
-/* Its present wait ends now, behind holder. It counts as one only if the thread gets to run. */
-void thread_end_wait(struct thread *thread, struct thread *holder, bool runs, uint64_t now_ns,
+/* Its present wait ends now, behind those turns. It counts as one only if the thread gets to run.
+ */
+void thread_end_wait(struct thread *thread, const struct turns *turns, bool runs, uint64_t now_ns,
                      struct digest_draft *draft);
 
 /* Reports a thread without a tally as having stayed in its state up to until_ns. */

@@ -378,9 +378,9 @@ struct timeline *timeline_new(uint32_t possible_cpus, uint64_t now_ns)
     timeline->blind = true;
     timeline->draft = (struct digest_draft){.digest = sched_digest_new(now_ns), .serial = 1};
     timeline->active = g_ptr_array_new();
-    timeline->idle.kind = REC_HOLDER_IDLE;
-    timeline->outside.kind = REC_HOLDER_OUTSIDE;
-    timeline->unknown.kind = REC_HOLDER_OTHERS;
+    timeline->idle = (struct thread){.kind = REC_HOLDER_IDLE, .references = 1};
+    timeline->outside = (struct thread){.kind = REC_HOLDER_OUTSIDE, .references = 1};
+    timeline->unknown = (struct thread){.kind = REC_HOLDER_OTHERS, .references = 1};
     timeline->cpu_count = possible_cpus;
     timeline->cpus = g_new(struct cpu, possible_cpus);
     for (uint32_t i = 0; i < possible_cpus; i++)
