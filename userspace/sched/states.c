@@ -38,7 +38,7 @@ static inline void enqueue(struct timeline *timeline, struct thread *thread)
     cpu->waiting[thread->queue_index] = thread;
 }
 
-/* Returns whom it was waiting behind. */
+/* Returns the turns that it was waiting behind. */
 static inline const struct turns *dequeue(struct timeline *timeline, struct thread *thread)
 {
     if (thread->cpu == NO_CPU)

@@ -7,7 +7,7 @@
 struct cpu {
     struct thread *current;
     uint64_t since_ns;
-    uint64_t noted_ns;     /* the last time that a turn was noted */
+    uint64_t noted_ns;     /* up to here no turn is left to note */
     uint64_t gap_start_ns; /* 0 outside a gap */
     uint32_t waiting_count, waiting_room;
     struct thread **waiting;

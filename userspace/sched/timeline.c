@@ -378,6 +378,7 @@ struct timeline *timeline_new(uint32_t possible_cpus, uint64_t now_ns)
     timeline->blind = true;
     timeline->draft = (struct digest_draft){.digest = sched_digest_new(now_ns), .serial = 1};
     timeline->active = g_ptr_array_new();
+    /* Turns refer to the stand-ins too, and must never free them. */
     timeline->idle = (struct thread){.kind = REC_HOLDER_IDLE, .references = 1};
     timeline->outside = (struct thread){.kind = REC_HOLDER_OUTSIDE, .references = 1};
     timeline->unknown = (struct thread){.kind = REC_HOLDER_OTHERS, .references = 1};

@@ -1,6 +1,6 @@
 /*
- * Who has had one CPU lately. A wait is charged from this when it ends, so a switch need not touch
- * the threads that wait. Private to the timeline.
+ * Who has had one CPU lately. A wait is charged from this when it ends, so most switches need not
+ * touch the threads that wait. Private to the timeline.
  */
 #pragma once
 
@@ -10,7 +10,7 @@ enum {
     MOST_TURNS = 64
 };
 
-/* It began when the one before it ended. */
+/* It began when the one before it ended, or else nobody waited between the two. */
 struct turn {
     struct thread *holder;
     uint64_t end_ns;
